@@ -1,0 +1,48 @@
+# Third-party libraries, each as a target dep::NAME.
+
+find_package(Threads REQUIRED)
+set(install_hint "Run scripts/setup to install what is missing.")
+
+# gpud_dependency(NAME HEADER PACKAGE [STATIC] [NAMES library...])
+# Without NAMES the dependency is a header alone. STATIC links it in whatever GPUD_STATIC_DEPS says.
+function(gpud_dependency name header package)
+  cmake_parse_arguments(ARG STATIC "" NAMES ${ARGN})
+  find_path(${name}_INCLUDE ${header})
+  if(NOT ${name}_INCLUDE)
+    message(FATAL_ERROR "${header} is missing (Debian package ${package}). ${install_hint}")
+  endif()
+  add_library(dep::${name} INTERFACE IMPORTED)
+  target_include_directories(dep::${name} SYSTEM INTERFACE ${${name}_INCLUDE})
+  if(NOT ARG_NAMES)
+    return()
+  endif()
+
+  set(variable ${name}_SHARED)
+  if(ARG_STATIC OR GPUD_STATIC_DEPS)
+    set(variable ${name}_ARCHIVE)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  endif()
+  find_library(${variable} NAMES ${ARG_NAMES})
+  if(NOT ${variable})
+    message(FATAL_ERROR "lib${name} is missing (Debian package ${package}). ${install_hint}")
+  endif()
+  target_link_libraries(dep::${name} INTERFACE ${${variable}} Threads::Threads ${CMAKE_DL_LIBS} m)
+endfunction()
+
+# The client may need nothing but glibc, so protobuf-c and xxHash are always built into it.
+gpud_dependency(protobuf-c protobuf-c/protobuf-c.h libprotobuf-c-dev STATIC NAMES protobuf-c)
+gpud_dependency(xxhash xxhash.h libxxhash-dev)
+target_compile_definitions(dep::xxhash INTERFACE XXH_INLINE_ALL)
+gpud_dependency(uv uv.h libuv1-dev NAMES uv uv_a)
+gpud_dependency(sqlite3 sqlite3.h libsqlite3-dev NAMES sqlite3)
+gpud_dependency(inih ini.h libinih-dev NAMES inih)
+gpud_dependency(iberty libiberty/demangle.h libiberty-dev STATIC NAMES iberty)
+gpud_dependency(seccomp seccomp.h libseccomp-dev NAMES seccomp)
+gpud_dependency(acl sys/acl.h libacl1-dev NAMES acl)
+# Loaded when systemd is there: it has no archive to link in.
+gpud_dependency(systemd systemd/sd-daemon.h libsystemd-dev)
+
+find_program(PROTOC_C protoc-c)
+if(NOT PROTOC_C)
+  message(FATAL_ERROR "protoc-c is missing (Debian package protobuf-c-compiler). ${install_hint}")
+endif()

@@ -1,0 +1,43 @@
+/* Where the daemon is, how to reach it, and what `gpuctl run` tells a command through its
+ * environment. Nothing here blocks; failures are negative errnos. */
+#pragma once
+
+#include "frame.h"
+
+#include <limits.h>
+#include <sys/un.h>
+
+#define ENV_SOCKET "GPUD_SOCKET"
+#define ENV_SESSION "GPUD_SESSION"
+#define SYSTEM_SOCKET "/run/gpud/gpud.sock"
+
+/* The paths to try, in order. A snapshot, so that no thread reads the environment later. */
+struct endpoint {
+    char paths[2][PATH_MAX];
+    size_t count;
+    bool named; /* by the user, who thereby vouches for whoever listens there */
+};
+
+/* `named_path` may be NULL. */
+void endpoint_resolve(struct endpoint *endpoint, const char *named_path);
+int endpoint_address(const char *path, struct sockaddr_un *address);
+/* Returns a non-blocking socket. -EAGAIN means that a daemon is there but its queue is full, and
+ * -EPERM that the listener is neither root nor this user. */
+int endpoint_connect(const struct endpoint *endpoint);
+/* Binds and listens, replacing a dead socket but no other file and no live socket. */
+int endpoint_listen(const char *path, mode_t mode);
+
+/* This process's rank, as its launcher put it in the environment, or NULL. */
+const char *environment_rank(void);
+
+/* The value of ENV_SESSION. */
+struct ticket {
+    uint64_t session;
+    uint64_t token;
+    Gpud__Options options;
+};
+
+#define TICKET_MAX_BYTES 64
+
+void ticket_format(const struct ticket *ticket, char text[TICKET_MAX_BYTES]);
+int ticket_parse(const char *text, struct ticket *ticket);

@@ -1,0 +1,33 @@
+/* The daemon's side of a pool (pool.h). The peer can change that memory at any moment, so each
+ * value is copied before it is checked, and the worst that garbage does is make garbage records.
+ * A reader belongs to one thread. */
+#pragma once
+
+#include "pool.h"
+
+struct pool_reader;
+
+/* What the reader's user keeps for each writer. It starts zeroed, and goes when the writer ends. */
+struct pool_stream {
+    uint32_t tid;
+    uint32_t names[NAME_SLOTS];
+};
+
+/* `records` is a private copy. A stream's records come in the order in which they were written. */
+typedef void pool_consumer(void *context, struct pool_stream *stream, const union record *records,
+                           uint32_t count);
+
+/* Maps the pool; the descriptor stays the caller's. Fails with -EPROTONOSUPPORT for a layout that
+ * this release does not know, and with -EBADMSG for what is not a sealed pool. */
+int pool_reader_new(int fd, struct pool_reader **reader);
+void pool_reader_free(struct pool_reader *reader);
+
+/* Hands over all that has been published, and returns how many cells that was. */
+size_t pool_reader_drain(struct pool_reader *reader, pool_consumer *consume, void *context);
+/* Lets writers reuse the chunks that were read to their end. Call it once their rows are safe. */
+void pool_reader_recycle(struct pool_reader *reader);
+/* Whether the last drain passed over chunks: normal while writers run, damage once they stopped. */
+bool pool_reader_left_some(const struct pool_reader *reader);
+
+/* The header, for its counters and flags. */
+const struct pool *pool_reader_header(const struct pool_reader *reader);
