@@ -1,0 +1,24 @@
+# An object library first, so that unit tests can reach what the shared library hides.
+add_library(client_objects OBJECT
+  client.c copies.c labels.c daemon_link.c loaded.c ranges.c recorder.c request.c session.c text.c
+  cupti/buffers.c cupti/calls.c cupti/clock.c cupti/collector.c cupti/driver.c cupti/gate.c
+  cupti/library.c cupti/records.c cupti/release.c cupti/window.c
+  nvtx/hooks.c nvtx/payload.c nvtx/registry.c nvtx/schema.c)
+target_include_directories(client_objects PUBLIC . include)
+target_link_libraries(client_objects PUBLIC proto dep::nvidia dep::xxhash)
+target_compile_options(client_objects PRIVATE -fvisibility=hidden)
+
+add_library(libgpud SHARED exports.c)
+set_target_properties(libgpud PROPERTIES
+  OUTPUT_NAME gpud SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libgpud.map)
+target_include_directories(libgpud INTERFACE include)
+target_link_libraries(libgpud PRIVATE client_objects)
+# nodelete: its thread and its callbacks outlive any dlclose.
+target_link_options(libgpud PRIVATE
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libgpud.map
+  -Wl,--exclude-libs,ALL -Wl,-z,nodelete -Wl,-z,defs)
+
+configure_file(gpud.pc.in gpud.pc @ONLY)
+install(TARGETS libgpud LIBRARY DESTINATION lib)
+install(FILES include/gpud.h DESTINATION include)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpud.pc DESTINATION lib/pkgconfig)

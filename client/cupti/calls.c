@@ -1,0 +1,275 @@
+#include "calls.h"
+
+#include "collector.h"
+#include "driver.h"
+#include "gate.h"
+#include "ranges.h"
+#include "records.h"
+#include "window.h"
+
+#define MAX_CALLBACK_IDS 2048
+
+enum effect {
+    EFFECT_NONE,
+    EFFECT_LAUNCH, /* of a kernel or graph */
+    EFFECT_BEGIN_CAPTURE,
+    EFFECT_END_CAPTURE,
+    EFFECT_PROFILER_START,
+    EFFECT_PROFILER_STOP
+};
+
+/* The essential driver calls. They are matched by name in the loaded CUPTI, which takes in every
+ * version and per-thread-stream variant that it has. The runtime's calls all end in these. */
+static const struct call_family {
+    const char *prefix;
+    enum call_role role;
+    enum effect effect;
+} families[] = {
+    {"cuLaunchKernel", CALL_LAUNCH, EFFECT_LAUNCH},
+    {"cuLaunchCooperativeKernel", CALL_LAUNCH, EFFECT_LAUNCH},
+    {"cuLaunchGrid", CALL_LAUNCH, EFFECT_LAUNCH},
+    {"cuGraphLaunch", CALL_LAUNCH, EFFECT_LAUNCH},
+    {"cuMemcpy", CALL_LAUNCH},
+    {"cuMemset", CALL_LAUNCH},
+    {"cuMemAlloc", CALL_LAUNCH},
+    {"cuMemHostAlloc", CALL_LAUNCH},
+    {"cuMemFree", CALL_LAUNCH},
+    {"cuMemCreate", CALL_LAUNCH},
+    {"cuMemRelease", CALL_LAUNCH},
+    {"cuCtxSynchronize", CALL_SYNC_CONTEXT},
+    {"cuStreamSynchronize", CALL_SYNC_STREAM},
+    {"cuEventSynchronize", CALL_SYNC_EVENT},
+    {"cuStreamWaitEvent", CALL_STREAM_WAIT},
+    {"cuStreamBeginCapture", CALL_OTHER, EFFECT_BEGIN_CAPTURE},
+    {"cuStreamEndCapture", CALL_OTHER, EFFECT_END_CAPTURE},
+    {"cuProfilerStart", CALL_OTHER, EFFECT_PROFILER_START},
+    {"cuProfilerStop", CALL_OTHER, EFFECT_PROFILER_STOP},
+};
+
+static const struct call_family any_other_call = {"", CALL_OTHER};
+
+struct callback {
+    const struct call_family *family; /* NULL if CUPTI has no such callback */
+    bool enabled;
+};
+
+/* Filled before any callback is enabled. */
+static struct callback driver_callbacks[MAX_CALLBACK_IDS];
+static struct callback runtime_callbacks[MAX_CALLBACK_IDS];
+static CUpti_SubscriberHandle subscriber;
+static atomic_int captures;
+static atomic_bool recording_all;
+
+/* A call between its two callbacks. A runtime call has driver calls inside it. */
+static __thread struct open_call {
+    uint32_t generation; /* of the session; 0 if the call is not recorded */
+    struct record_call record;
+} open_driver_call, open_runtime_call;
+static __thread uint64_t last_launch_id;
+
+static void begin_call(struct open_call *call, const struct call_family *family,
+                       const CUpti_CallbackData *data) {
+    uint64_t id;
+    call->generation = 0;
+    if (!window_note_call(data->correlationId, &id) ||
+        (family == &any_other_call && !recording_all))
+        return;
+    AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
+    if (!recorder)
+        return;
+    call->generation = recorder_generation(recorder);
+    call->record =
+        (struct record_call){RECORD_CALL, family->role, .correlation_id = id, .stream = UNKNOWN_ID};
+    call->record.attribution = ranges_attribute(recorder, &call->record.range_id);
+    call->record.start_ns = monotonic_ns();
+}
+
+static uint32_t waiting_stream(const CUpti_CallbackData *data) {
+    /* The stream is the first parameter of both calls, in all their variants. */
+    CUstream stream = *(const CUstream *)data->functionParams;
+    bool per_thread = strstr(data->functionName, "_ptsz") != NULL;
+    uint32_t id;
+    return cupti.cuptiGetStreamIdEx(data->context, stream, per_thread, &id) == CUPTI_SUCCESS
+               ? id
+               : UNKNOWN_ID;
+}
+
+static void finish_call(struct open_call *call, const CUpti_CallbackData *data, int result) {
+    uint32_t generation = call->generation;
+    call->generation = 0;
+    if (!generation || (uint32_t)call->record.correlation_id != data->correlationId)
+        return;
+    union record record = {.call = call->record};
+    record.call.end_ns = monotonic_ns();
+    record.call.result = result;
+    if (result == 0 &&
+        (record.call.role == CALL_SYNC_STREAM || record.call.role == CALL_STREAM_WAIT))
+        record.call.stream = waiting_stream(data);
+
+    AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
+    if (!recorder || recorder_generation(recorder) != generation)
+        return;
+    /* The driver calls inside one runtime call share its id. The first stands for them all. */
+    if (record.call.role == CALL_LAUNCH) {
+        uint64_t launch_id = (uint64_t)generation << ID_BITS | record.call.correlation_id;
+        if (launch_id == last_launch_id)
+            record.call.role = CALL_OTHER;
+        last_launch_id = launch_id;
+    }
+    struct text name = text_of(data->functionName);
+    record.call.name = recorder_name(recorder, NAME_MAIN, &name);
+    recorder_write(recorder, &record);
+}
+
+static void end_capture(void) {
+    /* It may have begun before we subscribed. */
+    int count = captures;
+    while (count > 0 && !atomic_compare_exchange_weak(&captures, &count, count - 1))
+        continue;
+}
+
+static void apply_effect(enum effect effect, CUresult result) {
+    switch (effect) {
+    case EFFECT_BEGIN_CAPTURE:
+        if (result == CUDA_SUCCESS)
+            captures++;
+        break;
+    case EFFECT_END_CAPTURE:
+        /* These failures leave any capture as it was; the others end it. */
+        if (result != CUDA_ERROR_ILLEGAL_STATE && result != CUDA_ERROR_INVALID_VALUE &&
+            result != CUDA_ERROR_STREAM_CAPTURE_UNMATCHED)
+            end_capture();
+        break;
+    case EFFECT_PROFILER_START:
+    case EFFECT_PROFILER_STOP:
+        collector_on_profiler_call(effect == EFFECT_PROFILER_START);
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_driver_call(const struct call_family *family, const CUpti_CallbackData *data) {
+    gate_note_thread();
+    if (data->callbackSite == CUPTI_API_ENTER) {
+        begin_call(&open_driver_call, family, data);
+        return;
+    }
+    CUresult result = data->functionReturnValue ? *(const CUresult *)data->functionReturnValue : 0;
+    finish_call(&open_driver_call, data, (int)result);
+    apply_effect(family->effect, result);
+    if (family->role == CALL_SYNC_CONTEXT && result == CUDA_SUCCESS)
+        records_context_synchronised(data->contextUid);
+
+    /* CUPTI may be gone after either of these, and `data` with it. */
+    bool synchronised = family->role == CALL_SYNC_CONTEXT || family->role == CALL_SYNC_STREAM ||
+                        family->role == CALL_SYNC_EVENT;
+    if (family->role != CALL_OTHER)
+        collector_on_call_exit(family->effect == EFFECT_LAUNCH, synchronised);
+    gate_pass();
+}
+
+static void on_runtime_call(const CUpti_CallbackData *data) {
+    if (data->callbackSite == CUPTI_API_ENTER) {
+        begin_call(&open_runtime_call, &any_other_call, data);
+        return;
+    }
+    /* A few return something other than an error code. */
+    bool has_result = data->functionReturnValue && !strstr(data->functionName, "cudaGetError") &&
+                      !strstr(data->functionName, "cudaCreateChannelDesc");
+    finish_call(&open_runtime_call, data, has_result ? *(const int *)data->functionReturnValue : 0);
+}
+
+static void on_state(CUpti_CallbackId id, const CUpti_StateData *state) {
+    const char *message = state->notification.message ? state->notification.message : "no message";
+    bool fatal = id == CUPTI_CBID_STATE_FATAL_ERROR;
+    recorder_diagnose(id == CUPTI_CBID_STATE_WARNING ? SEVERITY_INFO : SEVERITY_ERROR,
+                      "CUPTI %s: %s (%d)", fatal ? "has ended itself" : "reports", message,
+                      (int)state->notification.result);
+    if (fatal)
+        collector_on_fatal_error();
+}
+
+static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                 const void *data) {
+    int saved_errno = errno;
+    if (domain == CUPTI_CB_DOMAIN_STATE)
+        on_state(id, data);
+    else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)
+        on_runtime_call(data);
+    else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < MAX_CALLBACK_IDS &&
+             driver_callbacks[id].family && !driver_call_is_ours())
+        on_driver_call(driver_callbacks[id].family, data);
+    errno = saved_errno;
+}
+
+static const struct call_family *family_of(const char *name) {
+    for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+        if (strncmp(name, families[i].prefix, strlen(families[i].prefix)) == 0)
+            return &families[i];
+    return &any_other_call;
+}
+
+/* Returns how many callbacks the domain has. */
+static size_t list_callbacks(CUpti_CallbackDomain domain, struct callback *callbacks) {
+    size_t count = 0;
+    for (uint32_t id = 1; id < MAX_CALLBACK_IDS; id++) {
+        const char *name = NULL;
+        callbacks[id].enabled = false;
+        if (!callbacks[id].family &&
+            cupti.cuptiGetCallbackName(domain, id, &name) == CUPTI_SUCCESS && name)
+            callbacks[id].family = family_of(name);
+        count += callbacks[id].family != NULL;
+    }
+    return count;
+}
+
+bool calls_subscribe(void) {
+    if (!library_check(cupti.cuptiSubscribe(&subscriber, on_callback, NULL), "cuptiSubscribe"))
+        return false;
+    captures = 0;
+    list_callbacks(CUPTI_CB_DOMAIN_RUNTIME_API, runtime_callbacks);
+    if (!list_callbacks(CUPTI_CB_DOMAIN_DRIVER_API, driver_callbacks)) {
+        library_check(CUPTI_ERROR_INVALID_PARAMETER, "cuptiGetCallbackName");
+        calls_unsubscribe();
+        return false;
+    }
+    /* Early releases of CUDA 12 have none of these, or only the first. */
+    for (uint32_t id = CUPTI_CBID_STATE_FATAL_ERROR; id <= CUPTI_CBID_STATE_WARNING; id++)
+        cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, id);
+    return true;
+}
+
+void calls_unsubscribe(void) {
+    library_check(cupti.cuptiUnsubscribe(subscriber), "cuptiUnsubscribe");
+}
+
+/* One by one, never by domain, so that the essential callbacks are not off for a moment. */
+static CUptiResult select_in(CUpti_CallbackDomain domain, struct callback *callbacks, bool all) {
+    CUptiResult failure = CUPTI_SUCCESS;
+    for (uint32_t id = 1; id < MAX_CALLBACK_IDS; id++) {
+        struct callback *callback = &callbacks[id];
+        bool wanted = callback->family && (all || callback->family != &any_other_call);
+        if (wanted == callback->enabled)
+            continue;
+        CUptiResult result = cupti.cuptiEnableCallback(wanted, subscriber, domain, id);
+        if (result == CUPTI_SUCCESS)
+            callback->enabled = wanted;
+        else
+            failure = result;
+    }
+    return failure;
+}
+
+bool calls_select(enum call_selection selection) {
+    recording_all = selection == CALLS_ALL;
+    CUptiResult driver =
+        select_in(CUPTI_CB_DOMAIN_DRIVER_API, driver_callbacks, selection != CALLS_ESSENTIAL);
+    CUptiResult runtime =
+        select_in(CUPTI_CB_DOMAIN_RUNTIME_API, runtime_callbacks, selection == CALLS_ALL);
+    return library_check(driver != CUPTI_SUCCESS ? driver : runtime, "cuptiEnableCallback");
+}
+
+bool calls_any_capture(void) {
+    return captures > 0;
+}

@@ -1,0 +1,22 @@
+/* CUPTI's callbacks on CUDA calls: the launch records that tie device work to ranges, and the
+ * moments at which the collector may act on an application's thread.
+ *
+ * All but calls_any_capture are called under the collector's lock. */
+#pragma once
+
+#include <stdbool.h>
+
+enum call_selection {
+    CALLS_ESSENTIAL, /* launches, copies, allocations, waits, captures and profiler calls */
+    CALLS_DRIVER,
+    CALLS_ALL
+};
+
+/* Both say in the trace what failed. */
+bool calls_subscribe(void);
+bool calls_select(enum call_selection selection);
+/* Only while no kind of record has been enabled. */
+void calls_unsubscribe(void);
+
+/* Whether a stream capture that we saw begin is still going on. */
+bool calls_any_capture(void);

@@ -1,0 +1,288 @@
+#include "collector.h"
+
+#include "buffers.h"
+#include "calls.h"
+#include "clock.h"
+#include "driver.h"
+#include "ranges.h"
+#include "records.h"
+#include "release.h"
+#include "window.h"
+
+#include <pthread.h>
+
+#define APPLICATION_WAIT_NS (5 * NS_PER_S)
+#define WAITING_TICK_NS (10 * NS_PER_MS)
+#define BUSY_TICK_NS (50 * NS_PER_MS)
+#define IDLE_TICK_NS NS_PER_S
+#define EXIT_DRAIN_NS (200 * NS_PER_MS)
+
+enum state {
+    STATE_OFF,     /* no session, no CUPTI */
+    STATE_WAITING, /* a session, but CUDA has not started */
+    STATE_TRACING,
+    STATE_FAILED, /* a session, and no CUPTI until the next */
+    STATE_HELD,   /* CUPTI, and no session */
+    STATE_EXITING,
+    STATE_FORKED /* CUDA cannot be used in a child of a process that had started it */
+};
+
+enum event_kind {
+    EVENT_BEGIN,
+    EVENT_CUDA_READY,
+    EVENT_END,
+    EVENT_CUPTI_GONE,
+    EVENT_EXIT
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic enum state state; /* written under the lock */
+static Gpud__Options options;
+static bool devices_recorded;
+static bool waited_for_cuda;
+static atomic_bool profiler_calls_count;
+static atomic_bool cuda_started;
+static _Atomic int64_t fatal_error_ns;
+
+static bool lock_for_application(void) {
+    int64_t until_ns = clock_ns(CLOCK_REALTIME) + APPLICATION_WAIT_NS;
+    struct timespec until = {until_ns / NS_PER_S, until_ns % NS_PER_S};
+    return pthread_mutex_timedlock(&lock, &until) == 0;
+}
+
+static void collect(void) {
+    struct clock_map unused;
+    if (!devices_recorded)
+        devices_recorded = driver_record_devices();
+    clock_read(&unused);
+    buffers_flush();
+}
+
+/* Gets back all that was launched until now, if it ends within `drain_ns`. */
+static void drain(int64_t drain_ns) {
+    int64_t cut_ns = monotonic_ns();
+    for (;;) {
+        collect();
+        int64_t since_ns = buffers_held_since_ns();
+        if (!since_ns || since_ns > cut_ns)
+            return;
+        if (monotonic_ns() - cut_ns >= drain_ns)
+            break;
+        nap_ns(2 * NS_PER_MS);
+    }
+    buffers_force();
+    int64_t since_ns = buffers_held_since_ns();
+    if (since_ns && since_ns <= cut_ns)
+        recorder_gap(LOSS_DEVICE_RECORD, REASON_CUPTI_FAILED, since_ns, cut_ns);
+}
+
+static void on_exit_handler(void);
+
+static void start_tracing(void) {
+    static bool watching_exit;
+    recorder_set_flags(POOL_SAW_CUDA);
+    devices_recorded = false;
+    clock_reset();
+    if (!calls_select(options.all_api_calls ? CALLS_ALL : CALLS_ESSENTIAL))
+        recorder_gap(LOSS_API_CALL, REASON_CUPTI_FAILED, monotonic_ns(), 0);
+    buffers_begin();
+    records_enable();
+
+    /* Only now, so that every launch that is recorded has its device work recorded too. */
+    profiler_calls_count = options.profiler_range;
+    if (!options.profiler_range)
+        window_open();
+
+    /* Registered after CUPTI's own handlers, so that it runs before them. */
+    if (!watching_exit)
+        watching_exit = atexit(on_exit_handler) == 0;
+}
+
+static bool start_cupti(void) {
+    fatal_error_ns = 0;
+    window_restart_ids();
+    records_forget_enabled();
+    if (!library_load() || !calls_subscribe())
+        return false;
+    if (buffers_register())
+        return true;
+    calls_unsubscribe();
+    return false;
+}
+
+static void forget_windows(void) {
+    profiler_calls_count = false;
+    if (!window_clear() && options.profiler_range)
+        recorder_diagnose(SEVERITY_WARNING, "nothing was recorded: the session waited for "
+                                            "cudaProfilerStart, which was not called");
+}
+
+static enum state after_cuda_ready(void) {
+    if (start_cupti()) {
+        start_tracing();
+        return STATE_TRACING;
+    }
+    recorder_set_flags(POOL_SAW_CUDA);
+    recorder_gap(LOSS_DEVICE_RECORD, REASON_CUPTI_FAILED, monotonic_ns(), 0);
+    return STATE_FAILED;
+}
+
+static enum state after_cupti_failed(void) {
+    int64_t since_ns = buffers_held_since_ns();
+    recorder_gap(LOSS_DEVICE_RECORD, REASON_CUPTI_FAILED, since_ns ? since_ns : fatal_error_ns, 0);
+    profiler_calls_count = false;
+    window_clear();
+    buffers_abandon();
+    return STATE_FAILED;
+}
+
+/* `drain_ns` is for EVENT_END and EVENT_EXIT. */
+static enum state next_state(enum event_kind event, int64_t drain_ns) {
+    switch (state) {
+    case STATE_OFF:
+        return event == EVENT_BEGIN ? STATE_WAITING : event == EVENT_EXIT ? STATE_EXITING : state;
+    case STATE_WAITING:
+    case STATE_FAILED:
+        if (event == EVENT_CUDA_READY && state == STATE_WAITING)
+            return after_cuda_ready();
+        return event == EVENT_END ? STATE_OFF : event == EVENT_EXIT ? STATE_EXITING : state;
+    case STATE_TRACING:
+        if (event == EVENT_CUPTI_GONE)
+            return after_cupti_failed();
+        if (event == EVENT_END) {
+            profiler_calls_count = false;
+            window_close();
+            drain(drain_ns);
+            forget_windows();
+            release_request();
+            return STATE_HELD;
+        }
+        if (event == EVENT_EXIT) {
+            drain(drain_ns);
+            if (options.profiler_range)
+                forget_windows();
+            return STATE_EXITING;
+        }
+        return state;
+    case STATE_HELD:
+        if (event == EVENT_END || event == EVENT_CUDA_READY)
+            return state;
+        release_cancel();
+        if (event == EVENT_BEGIN) {
+            start_tracing();
+            return STATE_TRACING;
+        }
+        if (event == EVENT_EXIT)
+            return STATE_EXITING;
+        buffers_abandon();
+        return STATE_OFF;
+    default:
+        return state;
+    }
+}
+
+static void handle(enum event_kind event, int64_t drain_ns) {
+    /* A CUPTI that has ended itself must not be called again, whatever else is happening. */
+    if (fatal_error_ns)
+        state = next_state(EVENT_CUPTI_GONE, 0);
+    state = next_state(event, drain_ns);
+}
+
+static void on_exit_handler(void) {
+    if (state == STATE_FORKED || !lock_for_application())
+        return;
+    handle(EVENT_EXIT, EXIT_DRAIN_NS);
+    pthread_mutex_unlock(&lock);
+}
+
+void collector_begin(const Gpud__Options *wanted) {
+    pthread_mutex_lock(&lock);
+    options = *wanted;
+    waited_for_cuda = false;
+    handle(EVENT_BEGIN, 0);
+    pthread_mutex_unlock(&lock);
+}
+
+void collector_end(int64_t drain_ns) {
+    pthread_mutex_lock(&lock);
+    handle(EVENT_END, drain_ns);
+    pthread_mutex_unlock(&lock);
+}
+
+int64_t collector_tick(void) {
+    /* Asked outside the lock: a cuInit in progress may hold up the answer, and want the lock. */
+    bool ready = state == STATE_WAITING && driver_is_initialised();
+    pthread_mutex_lock(&lock);
+    if (ready) {
+        if (!atomic_exchange(&cuda_started, true) && waited_for_cuda)
+            recorder_diagnose(SEVERITY_WARNING,
+                              "CUDA started during the session without telling gpud, so its first "
+                              "milliseconds may be missing; name libgpud.so in "
+                              "CUDA_INJECTION64_PATH to trace from the first call");
+        handle(EVENT_CUDA_READY, 0);
+    } else if (fatal_error_ns) {
+        handle(EVENT_CUPTI_GONE, 0);
+    }
+    waited_for_cuda = state == STATE_WAITING;
+    if (state == STATE_TRACING)
+        collect();
+    else if (state == STATE_HELD)
+        release_tick();
+    pthread_mutex_unlock(&lock);
+    return waited_for_cuda ? WAITING_TICK_NS : state == STATE_OFF ? IDLE_TICK_NS : BUSY_TICK_NS;
+}
+
+void collector_on_cuda_init(void) {
+    cuda_started = true;
+    if (!lock_for_application())
+        return;
+    handle(EVENT_CUDA_READY, 0);
+    pthread_mutex_unlock(&lock);
+}
+
+void collector_on_call_exit(bool launched, bool synchronised) {
+    bool releasing = (launched || synchronised) && release_is_due(synchronised);
+    if ((!releasing && state != STATE_EXITING) || pthread_mutex_trylock(&lock) != 0)
+        return;
+    if (state == STATE_EXITING) {
+        /* Destructors that run after our exit handler still use CUDA. */
+        buffers_flush();
+    } else if (state == STATE_HELD && !fatal_error_ns && release_is_due(synchronised) &&
+               release_attempt()) {
+        handle(EVENT_CUPTI_GONE, 0);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void collector_on_profiler_call(bool start) {
+    if (!profiler_calls_count)
+        return;
+    ranges_set_paused(!start);
+    if (start)
+        window_open();
+    else
+        window_close();
+}
+
+void collector_on_fatal_error(void) {
+    fatal_error_ns = monotonic_ns();
+}
+
+Gpud__CuptiState collector_presence(const char **detail) {
+    enum state now = state;
+    *detail = now == STATE_HELD      ? release_obstacle()
+              : now == STATE_FAILED  ? "CUPTI failed: see the session's diagnostics"
+              : now == STATE_WAITING ? "CUDA has not started"
+                                     : "";
+    return now == STATE_TRACING ? GPUD__CUPTI_STATE__CUPTI_TRACING
+           : now == STATE_HELD  ? GPUD__CUPTI_STATE__CUPTI_HELD
+                                : GPUD__CUPTI_STATE__CUPTI_OFF;
+}
+
+void collector_after_fork(void) {
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    state = cuda_started ? STATE_FORKED : STATE_OFF;
+    profiler_calls_count = false;
+    release_cancel();
+    window_clear();
+}

@@ -1,0 +1,28 @@
+/* Device tracing in this process: when CUPTI is started, drained and released.
+ *
+ * A session and CUPTI have separate lives. CUPTI starts once a session is on and the application
+ * has initialised CUDA, and stays after the session until it is safe to release (release.h).
+ * Failures go into the trace, and the next session tries again.
+ *
+ * One lock orders all of this. An application's thread never waits for it without a bound. */
+#pragma once
+
+#include "frame.h"
+
+/* From the session's thread. */
+void collector_begin(const Gpud__Options *options);
+/* Returns how long the next call may wait. */
+int64_t collector_tick(void);
+void collector_end(int64_t drain_ns);
+/* `detail` is a static string. */
+Gpud__CuptiState collector_presence(const char **detail);
+
+/* From inside cuInit, so that a session that is already on misses nothing. */
+void collector_on_cuda_init(void);
+
+/* From CUPTI's callbacks. */
+void collector_on_call_exit(bool launched, bool synchronised);
+void collector_on_profiler_call(bool start);
+void collector_on_fatal_error(void);
+
+void collector_after_fork(void);

@@ -1,0 +1,115 @@
+#include "driver.h"
+
+#include "client.h"
+#include "loaded.h"
+#include "recorder.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+struct driver {
+    CUresult (*driver_get_version)(int *version);
+    CUresult (*device_get_count)(int *count);
+    CUresult (*device_get)(CUdevice *device, int ordinal);
+    CUresult (*device_get_name)(char *name, int size, CUdevice device);
+    CUresult (*device_get_uuid)(CUuuid *uuid, CUdevice device);
+    CUresult (*stream_is_capturing)(CUstream stream, CUstreamCaptureStatus *status);
+    CUresult (*stream_get_id)(CUstream stream, unsigned long long *id);
+};
+
+static const struct symbol symbols[] = {
+    {"cuDriverGetVersion", offsetof(struct driver, driver_get_version)},
+    {"cuDeviceGetCount", offsetof(struct driver, device_get_count)},
+    {"cuDeviceGet", offsetof(struct driver, device_get)},
+    {"cuDeviceGetName", offsetof(struct driver, device_get_name)},
+    {"cuDeviceGetUuid_v2", offsetof(struct driver, device_get_uuid)},
+    {"cuStreamIsCapturing", offsetof(struct driver, stream_is_capturing)},
+    {"cuStreamGetId", offsetof(struct driver, stream_get_id)},
+};
+
+static __thread bool in_own_call;
+
+static const struct driver *find_driver(void) {
+    static struct driver driver;
+    static atomic_bool found;
+    if (found)
+        return &driver;
+
+    char path[PATH_MAX];
+    void *library = loaded_find("libcuda.so", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    struct driver functions;
+    if (!library || loaded_resolve(library, symbols, ARRAY_SIZE(symbols), &functions))
+        return NULL;
+    client_lock();
+    if (!found)
+        driver = functions;
+    found = true;
+    client_unlock();
+    return &driver;
+}
+
+static bool finish_own_call(CUresult result) {
+    in_own_call = false;
+    return result == CUDA_SUCCESS;
+}
+
+#define SUCCEEDS(call) (in_own_call = true, finish_own_call(call))
+
+bool driver_call_is_ours(void) {
+    return in_own_call;
+}
+
+bool driver_is_initialised(void) {
+    const struct driver *driver = find_driver();
+    int count;
+    return driver && SUCCEEDS(driver->device_get_count(&count));
+}
+
+int driver_major_version(void) {
+    const struct driver *driver = find_driver();
+    int version = 0;
+    return driver && SUCCEEDS(driver->driver_get_version(&version)) ? version / 1000 : 0;
+}
+
+static void record_device(const struct driver *driver, int ordinal) {
+    CUdevice device;
+    CUuuid uuid;
+    char name[128] = "";
+    if (!SUCCEEDS(driver->device_get(&device, ordinal)) ||
+        !SUCCEEDS(driver->device_get_uuid(&uuid, device)) ||
+        !SUCCEEDS(driver->device_get_name(name, sizeof(name) - 1, device))) {
+        recorder_diagnose(SEVERITY_WARNING, "the driver would not identify device %d", ordinal);
+        return;
+    }
+    AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_METADATA);
+    if (!recorder)
+        return;
+    struct text text = text_of(name);
+    union record record = {
+        .device = {RECORD_DEVICE, (uint8_t)ordinal, recorder_name(recorder, NAME_MAIN, &text)}};
+    memcpy(record.device.uuid, uuid.bytes, sizeof(record.device.uuid));
+    recorder_write(recorder, &record);
+}
+
+bool driver_record_devices(void) {
+    const struct driver *driver = find_driver();
+    int count = 0;
+    if (!driver || !SUCCEEDS(driver->device_get_count(&count)))
+        return false;
+    for (int ordinal = 0; ordinal < MIN(count, UNKNOWN_DEVICE); ordinal++)
+        record_device(driver, ordinal);
+    return true;
+}
+
+bool driver_stream_id(void *stream, uint32_t *id) {
+    const struct driver *driver = find_driver();
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    unsigned long long wide_id = 0;
+    /* Most questions about a stream that is being captured can spoil the capture. */
+    if (!driver || !SUCCEEDS(driver->stream_is_capturing(stream, &capture)) ||
+        capture != CU_STREAM_CAPTURE_STATUS_NONE ||
+        !SUCCEEDS(driver->stream_get_id(stream, &wide_id)))
+        return false;
+    *id = (uint32_t)wide_id;
+    return true;
+}

@@ -1,0 +1,113 @@
+#include "gate.h"
+
+#include "base.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define MAX_THREADS 1024
+/* A thread that has made no CUDA call for this long is taken to have finished with CUDA. */
+#define RETIRED_NS (30 * NS_PER_S)
+
+static struct cuda_thread {
+    _Alignas(64) _Atomic pid_t tid; /* 0 for a free place */
+    _Atomic int64_t seen_ns;
+    _Atomic uint32_t waiting_for; /* which closing */
+} threads[MAX_THREADS];
+
+static _Atomic uint32_t closing; /* odd while the gate is closed */
+static _Atomic int64_t unlisted_seen_ns;
+static pthread_once_t key_once = PTHREAD_ONCE_INIT;
+static pthread_key_t thread_end_key;
+static bool have_key;
+static __thread struct cuda_thread *own;
+
+static void on_thread_end(void *pointer) {
+    struct cuda_thread *thread = pointer;
+    own = NULL;
+    thread->tid = 0;
+}
+
+static void make_key(void) {
+    have_key = pthread_key_create(&thread_end_key, on_thread_end) == 0;
+}
+
+static void list_own(void) {
+    pthread_once(&key_once, make_key);
+    pid_t tid = (pid_t)syscall(SYS_gettid);
+    for (size_t i = 0; i < MAX_THREADS && have_key && !own; i++) {
+        pid_t vacant = 0;
+        if (atomic_compare_exchange_strong(&threads[i].tid, &vacant, tid)) {
+            own = &threads[i];
+            pthread_setspecific(thread_end_key, own);
+        }
+    }
+}
+
+void gate_note_thread(void) {
+    if (!own)
+        list_own();
+    /* Relaxed and coarse: this is compared with a span of many seconds. */
+    atomic_store_explicit(own ? &own->seen_ns : &unlisted_seen_ns, clock_ns(CLOCK_MONOTONIC_COARSE),
+                          memory_order_relaxed);
+}
+
+void gate_pass(void) {
+    /* The thread that closed the gate bounds this wait, but for cuptiFinalize itself. */
+    for (uint32_t now = closing; now % 2; now = closing) {
+        if (own)
+            own->waiting_for = now;
+        nap_ns(50 * NS_PER_US);
+    }
+}
+
+void gate_close(void) {
+    closing++;
+}
+
+void gate_open(void) {
+    closing++;
+}
+
+static void read_task_file(pid_t tid, const char *name, char *text, size_t size) {
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/self/task/%d/%s", tid, name);
+    read_small_file(path, text, size);
+}
+
+/* PyTorch's backward threads never come to the gate with the thread that calls backward(), which
+ * waits for them. But asleep without a timeout, they can be woken only by such a caller: a CUDA
+ * thread, and so one that the gate holds. */
+static bool is_sleeping_autograd_worker(pid_t tid) {
+    static const char prefix[] = "pt_autograd_";
+    char text[256];
+    read_task_file(tid, "comm", text, sizeof(text));
+    if (strncmp(text, prefix, strlen(prefix)) != 0)
+        return false;
+
+    /* The system call's number, then its arguments: futex's fourth is the timeout. */
+    read_task_file(tid, "syscall", text, sizeof(text));
+    char *at = text;
+    if (strtol(at, &at, 10) != SYS_futex)
+        return false;
+    unsigned long long argument = 1;
+    for (int i = 0; i < 4; i++)
+        argument = strtoull(at, &at, 16);
+    return argument == 0;
+}
+
+bool gate_is_full(void) {
+    int64_t retired_ns = MAX(clock_ns(CLOCK_MONOTONIC_COARSE) - RETIRED_NS, 0);
+    if (unlisted_seen_ns > retired_ns)
+        return false;
+    for (size_t i = 0; i < MAX_THREADS; i++) {
+        struct cuda_thread *thread = &threads[i];
+        pid_t tid = thread->tid;
+        if (tid && thread != own && thread->seen_ns > retired_ns &&
+            thread->waiting_for != closing && !is_sleeping_autograd_worker(tid))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,38 @@
+/* Finds and loads CUPTI. It is never linked, since a copy that does not fit the application's
+ * runtime can break the application, and never unloaded. */
+#pragma once
+
+#include <cupti.h>
+#include <stdbool.h>
+
+#define CUPTI_FUNCTIONS(X)               \
+    X(cuptiActivityEnable)               \
+    X(cuptiActivityFlushAll)             \
+    X(cuptiActivityGetNextRecord)        \
+    X(cuptiActivityGetNumDroppedRecords) \
+    X(cuptiActivityRegisterCallbacks)    \
+    X(cuptiEnableCallback)               \
+    X(cuptiFinalize)                     \
+    X(cuptiGetCallbackName)              \
+    X(cuptiGetResultString)              \
+    X(cuptiGetStreamIdEx)                \
+    X(cuptiGetTimestamp)                 \
+    X(cuptiGetVersion)                   \
+    X(cuptiSubscribe)                    \
+    X(cuptiUnsubscribe)
+
+struct cupti_functions {
+#define X(name) __typeof__(name) *(name);
+    CUPTI_FUNCTIONS(X)
+#undef X
+};
+
+/* Valid once library_load has succeeded. */
+extern struct cupti_functions cupti;
+
+/* Says in the session's diagnostics which CUPTI it loaded, or why none. Call it under the
+ * collector's lock, after CUDA has started. */
+bool library_load(void);
+
+/* Returns whether `result` is a success, and otherwise records an error that names `call`. */
+bool library_check(CUptiResult result, const char *call);

@@ -1,0 +1,17 @@
+/* Turns a buffer of CUPTI's activity records into the session's records. */
+#pragma once
+
+#include "library.h"
+
+/* Enables each kind of record that is not on yet, and says in the trace which are missing. There is
+ * no way to disable them: see release.h. Call these two under the collector's lock. */
+void records_enable(void);
+void records_forget_enabled(void);
+
+/* On whichever thread CUPTI returns the buffer. `forced` tells why a record may lack its times. */
+void records_decode(uint8_t *buffer, size_t valid_bytes, int64_t requested_ns, bool forced);
+
+/* A forced flush hands over work that is still running, and CUPTI says no more of it. Such work is
+ * presumed to run until later work in its stream has ended, or its context was synchronised. */
+bool records_any_presumed_running(void);
+void records_context_synchronised(uint32_t context);

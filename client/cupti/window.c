@@ -1,0 +1,90 @@
+#include "window.h"
+
+#include "client.h"
+
+#include <string.h>
+
+#define CLOSED UINT64_MAX
+
+/* Sequentially consistent: a call raises `latest_id` and then reads `open_from_id`; window_close
+ * does the reverse. So a call that saw the window open is within its `last_id`. */
+static _Atomic uint64_t latest_id;
+static _Atomic uint64_t open_from_id = CLOSED;
+static struct windows current; /* under client_lock */
+
+static uint64_t widen_near(uint64_t near, uint32_t id) {
+    int64_t wide = (int64_t)near + (int32_t)(id - (uint32_t)near);
+    return near == 0 || wide < 0 ? id : (uint64_t)wide;
+}
+
+void window_restart_ids(void) {
+    latest_id = 0;
+}
+
+uint64_t window_widen(uint32_t correlation_id) {
+    return widen_near(latest_id, correlation_id);
+}
+
+bool window_note_call(uint32_t correlation_id, uint64_t *wide_id) {
+    uint64_t latest = latest_id;
+    uint64_t id = widen_near(latest, correlation_id);
+    while (id > latest && !atomic_compare_exchange_weak(&latest_id, &latest, id))
+        continue;
+    *wide_id = id;
+    return id >= open_from_id;
+}
+
+void window_open(void) {
+    client_lock();
+    if (open_from_id == CLOSED) {
+        /* Out of room, the two oldest become one. That can only keep too much. */
+        if (current.count == MAX_WINDOWS) {
+            current.list[1].open_ns = current.list[0].open_ns;
+            current.list[1].first_id = current.list[0].first_id;
+            memmove(current.list, current.list + 1, --current.count * sizeof(struct window));
+        }
+        uint64_t first_id = latest_id + 1;
+        current.list[current.count++] =
+            (struct window){monotonic_ns(), INT64_MAX, first_id, UINT64_MAX};
+        open_from_id = first_id;
+    }
+    client_unlock();
+}
+
+void window_close(void) {
+    client_lock();
+    if (atomic_exchange(&open_from_id, CLOSED) != CLOSED) {
+        current.list[current.count - 1].last_id = latest_id;
+        current.list[current.count - 1].close_ns = monotonic_ns();
+    }
+    client_unlock();
+}
+
+bool window_clear(void) {
+    client_lock();
+    bool any = current.count > 0;
+    open_from_id = CLOSED;
+    current.count = 0;
+    client_unlock();
+    return any;
+}
+
+void window_snapshot(struct windows *windows) {
+    client_lock();
+    windows->count = current.count;
+    memcpy(windows->list, current.list, current.count * sizeof(struct window));
+    client_unlock();
+}
+
+bool windows_admit(const struct windows *windows, uint64_t id, int64_t start_ns) {
+    for (size_t i = windows->count; i > 0; i--) {
+        const struct window *window = &windows->list[i - 1];
+        if (id < window->first_id)
+            continue;
+        if (id <= window->last_id)
+            return true;
+        /* A call that we have no callback for does not move `last_id`. */
+        return start_ns >= window->open_ns && start_ns <= window->close_ns;
+    }
+    return false;
+}

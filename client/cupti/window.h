@@ -1,0 +1,42 @@
+/* Which CUDA work belongs to the session.
+ *
+ * CUPTI runs longer than a session does: before cudaProfilerStart, after the cut-off, and between
+ * sessions until it can be released. A window is a stretch in which launches count. Work that was
+ * launched in one is kept even if it runs after the window has closed. Any thread may call these.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_WINDOWS 64
+
+struct window {
+    int64_t open_ns;
+    int64_t close_ns; /* INT64_MAX while open */
+    uint64_t first_id;
+    uint64_t last_id; /* UINT64_MAX while open */
+};
+
+struct windows {
+    size_t count;
+    struct window list[MAX_WINDOWS]; /* the oldest first */
+};
+
+/* CUPTI's correlation ids have 32 bits, and start again when it does. */
+void window_restart_ids(void);
+/* The 64-bit id nearest to the latest call's. */
+uint64_t window_widen(uint32_t correlation_id);
+/* For each call as it enters: returns its wide id, and whether it is in a window. */
+bool window_note_call(uint32_t correlation_id, uint64_t *wide_id);
+
+/* Both do nothing if the window is so already. */
+void window_open(void);
+void window_close(void);
+/* Forgets all windows, and returns whether there was one. */
+bool window_clear(void);
+
+void window_snapshot(struct windows *windows);
+/* `start_ns` is 0 for work that has not run. */
+bool windows_admit(const struct windows *windows, uint64_t id, int64_t start_ns);

@@ -1,0 +1,237 @@
+#include "daemon_link.h"
+
+#include "client.h"
+#include "cupti/collector.h"
+#include "session.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define SEND_NS (100 * NS_PER_MS)
+#define RECONNECT_NS NS_PER_S
+#define MAX_DRAIN_MS 10000
+#define COMMAND_LINE_BYTES 4096
+
+/* Set by daemon_link_start, and then the thread's alone. */
+static struct endpoint endpoint;
+static char rank[32];
+static int socket_fd = -1;
+static struct stat socket_identity;
+static struct frame_reader reader = {.max_bytes = FRAME_REQUEST_MAX_BYTES, .passed_fd = -1};
+static Gpud__Presence told; /* what the daemon last heard */
+
+static sem_t hurry;
+
+/* Applications close descriptors that they did not open, and the number is then reused. */
+static bool socket_is_ours(void) {
+    struct stat now;
+    return socket_fd >= 0 && fstat(socket_fd, &now) == 0 && now.st_ino == socket_identity.st_ino &&
+           now.st_dev == socket_identity.st_dev;
+}
+
+static void forget_socket(void) {
+    if (socket_is_ours())
+        close(socket_fd);
+    socket_fd = -1;
+}
+
+static void disconnect(void) {
+    forget_socket();
+    frame_reader_reset(&reader);
+    session_end(0);
+}
+
+static void send_message(const Gpud__Message *message, int passed_fd) {
+    if (!socket_is_ours() ||
+        frame_send(socket_fd, message, passed_fd, monotonic_ns() + SEND_NS) < 0)
+        disconnect();
+}
+
+static int connect_to_daemon(bool joining) {
+    AUTO_CLOSE int fd = endpoint_connect(&endpoint);
+    if (fd < 0)
+        return fd;
+    /* Stay clear of standard streams that the application has closed, and may still print to. */
+    socket_fd = fd > STDERR_FILENO ? take_fd(&fd) : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (socket_fd < 0 || fstat(socket_fd, &socket_identity) < 0)
+        return negative_errno();
+
+    Gpud__Hello hello = GPUD__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    hello.traceable = true;
+    hello.command = program_invocation_short_name;
+    hello.inner_pid = (uint32_t)getpid();
+    hello.rank = rank;
+    hello.joining = joining;
+    gpud__presence__init(&told);
+    send_message(MESSAGE(HELLO, hello, &hello), -1);
+    return socket_fd < 0 ? -EPIPE : 0;
+}
+
+static void join(uint64_t id, uint64_t token, const Gpud__Options *options) {
+    Gpud__Join message = GPUD__JOIN__INIT;
+    message.session = id;
+    message.token = token;
+    message.time_ns = monotonic_ns();
+
+    char command_line[COMMAND_LINE_BYTES];
+    if (options->arguments) {
+        size_t length = read_small_file("/proc/self/cmdline", command_line, sizeof(command_line));
+        for (size_t i = 0; i + 1 < length; i++)
+            if (!command_line[i])
+                command_line[i] = ' ';
+        message.command_line = command_line;
+    }
+
+    AUTO_CLOSE int pool_fd = session_begin(id, options);
+    send_message(MESSAGE(JOIN, join, &message), MAX(pool_fd, -1));
+    if (pool_fd >= 0)
+        return;
+
+    char text[128];
+    snprintf(text, sizeof(text), "it could not make its shared memory: %s", strerror(-pool_fd));
+    Gpud__Error error = GPUD__ERROR__INIT;
+    error.code = -pool_fd;
+    error.text = text;
+    send_message(MESSAGE(ERROR, error, &error), -1);
+}
+
+static void on_start(const Gpud__Start *start) {
+    static const Gpud__Options defaults = GPUD__OPTIONS__INIT;
+    session_end(0);
+    join(start->session, 0, start->options ? start->options : &defaults);
+    session_tick();
+
+    Gpud__Ready ready = GPUD__READY__INIT;
+    ready.session = start->session;
+    send_message(MESSAGE(READY, ready, &ready), -1);
+}
+
+static void tell_presence(void) {
+    const char *detail;
+    Gpud__CuptiState state = collector_presence(&detail);
+    if (socket_fd < 0 || (state == told.cupti && strcmp(detail, told.detail) == 0))
+        return;
+    told.cupti = state;
+    told.detail = (char *)detail;
+    send_message(MESSAGE(PRESENCE, presence, &told), -1);
+}
+
+static void on_stop(const Gpud__Stop *stop) {
+    if (stop->session == session_id())
+        session_end(MIN(stop->drain_ms, MAX_DRAIN_MS) * NS_PER_MS);
+    tell_presence();
+
+    Gpud__Stopped stopped = GPUD__STOPPED__INIT;
+    stopped.session = stop->session;
+    send_message(MESSAGE(STOPPED, stopped, &stopped), -1);
+}
+
+static void listen_for(int64_t wait_ns) {
+    struct pollfd watched = {.fd = socket_fd, .events = POLLIN};
+    poll(&watched, 1, (int)(wait_ns / NS_PER_MS));
+
+    AUTO_MESSAGE Gpud__Message *message = NULL;
+    int r = socket_is_ours() ? frame_read(&reader, socket_fd, &message, NULL) : -EBADF;
+    if (r == -EAGAIN)
+        return;
+    if (r < 0 || message->body_case == GPUD__MESSAGE__BODY_ERROR)
+        disconnect();
+    else if (message->body_case == GPUD__MESSAGE__BODY_START)
+        on_start(message->start);
+    else if (message->body_case == GPUD__MESSAGE__BODY_STOP)
+        on_stop(message->stop);
+}
+
+/* Returns whether someone is in a hurry. */
+static bool rest(int64_t wait_ns) {
+    int64_t until_ns = clock_ns(CLOCK_REALTIME) + wait_ns;
+    return sem_timedwait(&hurry, &(struct timespec){until_ns / NS_PER_S, until_ns % NS_PER_S}) == 0;
+}
+
+/* A process whose main thread called pthread_exit ends with its last thread. That must not be
+ * kept from happening by ours. */
+static bool is_last_thread(void) {
+    char status[2048];
+    read_small_file("/proc/self/status", status, sizeof(status));
+    return strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t2\n");
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "gpud");
+    int64_t next_connect_ns = 0;
+    int64_t next_check_ns = monotonic_ns() + NS_PER_S;
+    for (;;) {
+        int64_t now_ns = monotonic_ns();
+        if (socket_fd < 0 && now_ns >= next_connect_ns) {
+            next_connect_ns = now_ns + RECONNECT_NS;
+            connect_to_daemon(false);
+        }
+        if (now_ns >= next_check_ns) {
+            next_check_ns = now_ns + NS_PER_S;
+            if (is_last_thread())
+                return NULL;
+        }
+
+        int64_t wait_ns = session_tick();
+        tell_presence();
+        if (socket_fd >= 0)
+            listen_for(wait_ns);
+        else if (rest(wait_ns))
+            next_connect_ns = 0;
+    }
+}
+
+static void join_from_environment(void) {
+    const char *text = secure_getenv(ENV_SESSION);
+    struct ticket ticket;
+    if (!text || ticket_parse(text, &ticket) < 0)
+        return;
+    int r;
+    int64_t deadline_ns = monotonic_ns() + SEND_NS;
+    while ((r = connect_to_daemon(true)) == -EAGAIN && monotonic_ns() < deadline_ns)
+        nap_ns(NS_PER_MS);
+    if (r == 0)
+        join(ticket.session, ticket.token, &ticket.options);
+}
+
+void daemon_link_start(void) {
+    /* The thread inherits the mask, and so never takes a signal meant for the application. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+
+    sem_init(&hurry, 0, 0);
+    endpoint_resolve(&endpoint, NULL);
+    const char *own_rank = environment_rank();
+    snprintf(rank, sizeof(rank), "%s", own_rank ? own_rank : "");
+    join_from_environment();
+    if (!session_id())
+        client_mode_now = CLIENT_IDLE;
+
+    /* Without the thread, a session from the environment still records until the process ends. */
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run, NULL) == 0)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void daemon_link_hurry(void) {
+    sem_post(&hurry);
+}
+
+const struct endpoint *daemon_link_endpoint(void) {
+    return &endpoint;
+}
+
+void daemon_link_after_fork(void) {
+    forget_socket();
+    /* Not a reset: the parent's thread may have been in the middle of changing the reader. */
+    frame_reader_init(&reader, reader.max_bytes);
+}

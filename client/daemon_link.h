@@ -1,0 +1,15 @@
+/* The library's own thread, and its connection to the daemon. The thread blocks all signals, obeys
+ * Start and Stop, drives the session's periodic work, and finds a daemon that comes later or comes
+ * back. A lost connection ends the session. */
+#pragma once
+
+#include "endpoint.h"
+
+/* Joins the session in the environment, if there is one, without waiting for a reply; sets the
+ * client's mode; and starts the thread. */
+void daemon_link_start(void);
+/* Makes the thread look for a daemon now, if it has none. */
+void daemon_link_hurry(void);
+/* Valid after daemon_link_start. */
+const struct endpoint *daemon_link_endpoint(void);
+void daemon_link_after_fork(void);

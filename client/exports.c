@@ -1,0 +1,101 @@
+/* Everything that libgpud.so exports: gpud.h, and the entry points that CUDA and NVTX look for in
+ * the library named by CUDA_INJECTION64_PATH and NVTX_INJECTION64_PATH. */
+#include "gpud.h"
+
+#include "client.h"
+#include "copies.h"
+#include "cupti/collector.h"
+#include "nvtx/hooks.h"
+#include "ranges.h"
+#include "request.h"
+
+int InitializeInjection(void);
+int InitializeInjectionNvtx2(void *get_export_table);
+int InitializeInjectionNvtxExtension(void *module);
+
+/* gpud.h's ranges nest on their own, as an NVTX domain's do. Only the address matters. */
+static const char own_stack;
+
+void gpud_range_push(const char *name) {
+    enum client_mode mode = client_mode();
+    if (mode == CLIENT_RECORDING)
+        ranges_push(&own_stack, &(struct event){.name = text_of(name)});
+    else if (mode == CLIENT_FORWARDING)
+        copies_owner()->range_push(name);
+}
+
+void gpud_range_pop(void) {
+    enum client_mode mode = client_mode();
+    if (mode == CLIENT_RECORDING)
+        ranges_pop(&own_stack, NULL);
+    else if (mode == CLIENT_FORWARDING)
+        copies_owner()->range_pop();
+}
+
+uint64_t gpud_range_start(const char *name) {
+    enum client_mode mode = client_mode();
+    if (mode == CLIENT_RECORDING)
+        return ranges_start(&(struct event){.name = text_of(name)});
+    return mode == CLIENT_FORWARDING ? copies_owner()->range_start(name) : 0;
+}
+
+void gpud_range_end(uint64_t id) {
+    enum client_mode mode = client_mode();
+    if (mode == CLIENT_RECORDING)
+        ranges_end(id, NULL);
+    else if (mode == CLIENT_FORWARDING)
+        copies_owner()->range_end(id);
+}
+
+void gpud_mark(const char *name) {
+    enum client_mode mode = client_mode();
+    if (mode == CLIENT_RECORDING)
+        ranges_instant(RECORD_MARK, &(struct event){.name = text_of(name)});
+    else if (mode == CLIENT_FORWARDING)
+        copies_owner()->mark(name);
+}
+
+void gpud_counter(const char *name, double value) {
+    enum client_mode mode = client_mode();
+    if (mode == CLIENT_RECORDING) {
+        struct event event = {.name = text_of(name), .payload = {VALUE_REAL, {.as_real = value}}};
+        ranges_instant(RECORD_COUNTER, &event);
+    } else if (mode == CLIENT_FORWARDING) {
+        copies_owner()->counter(name, value);
+    }
+}
+
+int gpud_start(const struct gpud_options *options) {
+    if (client_mode() == CLIENT_FORWARDING)
+        return copies_owner()->start(options);
+    return request_start(options);
+}
+
+int gpud_stop(void) {
+    if (client_mode() == CLIENT_FORWARDING)
+        return copies_owner()->stop();
+    return request_stop();
+}
+
+/* All three return 1 whatever happens: on 0, NVTX would unload the library. */
+
+int InitializeInjection(void) {
+    if (client_mode() == CLIENT_FORWARDING)
+        return copies_owner()->inject_cuda();
+    collector_on_cuda_init();
+    return 1;
+}
+
+int InitializeInjectionNvtx2(void *get_export_table) {
+    if (client_mode() == CLIENT_FORWARDING)
+        return copies_owner()->inject_nvtx(get_export_table);
+    nvtx_install(get_export_table);
+    return 1;
+}
+
+int InitializeInjectionNvtxExtension(void *module) {
+    if (client_mode() == CLIENT_FORWARDING)
+        return copies_owner()->inject_nvtx_extension(module);
+    nvtx_install_extension(module);
+    return 1;
+}

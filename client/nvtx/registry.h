@@ -1,0 +1,18 @@
+/* What an application registers with NVTX once and refers to later: domains, strings and category
+ * names. All of it is kept for the life of the process, in or out of a session, so a handle never
+ * dangles. Equal strings share one handle. Any thread may call these; look-ups take no lock. */
+#pragma once
+
+#include "text.h"
+
+struct domain;
+
+/* NULL is the default domain, everywhere. It is also the result without memory. */
+struct domain *registry_domain(const struct text *name);
+const struct text *registry_domain_name(const struct domain *domain);
+
+/* Past 16 MiB of registered text, returns one fixed string that says so. */
+const struct text *registry_string(const struct text *text);
+
+void registry_name_category(struct domain *domain, uint32_t category, const struct text *name);
+const struct text *registry_category_name(const struct domain *domain, uint32_t category);

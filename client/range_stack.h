@@ -1,0 +1,35 @@
+/* One thread's open ranges. ranges.c works on it; recorder.c holds it with the thread's state. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RANGE_MAX_DEPTH 1024
+#define RANGE_MAX_STARTED 16
+
+struct pushed_range {
+    const void *domain; /* a pop closes the latest push of the same domain */
+    uint64_t id;        /* 0 if it is not in the trace */
+    uint32_t depth;
+    bool lost; /* as opposed to left out on purpose */
+};
+
+struct started_range {
+    uint64_t handle;
+    uint32_t depth;
+};
+
+struct range_counts {
+    uint32_t pushed;
+    uint32_t too_deep; /* pushes beyond the stack, whose pops are still to come */
+    uint32_t started;
+    uint64_t next_id; /* ids are taken from the process's counter in blocks */
+    uint64_t end_id;
+};
+
+struct range_stack {
+    struct range_counts count;
+    /* The latest start/end ranges that this thread began. Some may have ended elsewhere. */
+    struct started_range started[RANGE_MAX_STARTED];
+    struct pushed_range pushed[RANGE_MAX_DEPTH];
+};

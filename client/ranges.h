@@ -1,0 +1,39 @@
+/* Ranges, marks and counters, from gpud.h and NVTX alike, and which range a launch belongs to.
+ * Any thread may call these; they do nothing outside a session. */
+#pragma once
+
+#include "recorder.h"
+
+struct payload {
+    enum value_type type;
+    union record_value number;
+    struct text json; /* for VALUE_TEXT */
+};
+
+/* Borrowed for the length of the call. */
+struct event {
+    struct text name;
+    const struct text *domain;
+    const struct text *category_name;
+    uint32_t category;
+    uint32_t color;
+    bool has_color;
+    struct payload payload;
+};
+
+/* Before a session's first event. */
+void ranges_reset(void);
+/* While paused, new ranges and marks are left out, but open ranges can still end. */
+void ranges_set_paused(bool paused);
+
+/* `domain` tells stacks apart and is never read. `payload` may be NULL. */
+void ranges_push(const void *domain, const struct event *event);
+void ranges_pop(const void *domain, const struct payload *payload);
+/* Returns 0 for a range that is not in the trace. */
+uint64_t ranges_start(const struct event *event);
+void ranges_end(uint64_t handle, const struct payload *payload);
+/* `type` is RECORD_MARK or RECORD_COUNTER. */
+void ranges_instant(enum record_type type, const struct event *event);
+
+/* The latest range still open on this thread, or failing that on the main thread. */
+enum attribution ranges_attribute(struct recorder *recorder, uint64_t *range_id);

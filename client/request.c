@@ -1,0 +1,79 @@
+#include "request.h"
+
+#include "daemon_link.h"
+
+#include <string.h>
+
+#define START_NS (10 * NS_PER_S)
+#define STOP_NS (30 * NS_PER_S)
+#define KNOWN_FLAGS (GPUD_ALL_API_CALLS | GPUD_PROFILER_RANGE | GPUD_ARGUMENTS)
+
+static int ask(const Gpud__Message *request, int64_t timeout_ns, Gpud__Message **reply) {
+    int64_t deadline_ns = monotonic_ns() + timeout_ns;
+    AUTO_CLOSE int fd = endpoint_connect(daemon_link_endpoint());
+    if (fd < 0)
+        return fd;
+
+    Gpud__Hello hello = GPUD__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    int r = frame_send(fd, MESSAGE(HELLO, hello, &hello), -1, deadline_ns);
+    if (r == 0)
+        r = frame_send(fd, request, -1, deadline_ns);
+
+    struct frame_reader reader;
+    frame_reader_init(&reader, FRAME_REQUEST_MAX_BYTES);
+    while (r == 0 && (!*reply || (*reply)->body_case == GPUD__MESSAGE__BODY_WELCOME)) {
+        free_message(reply);
+        r = frame_receive(&reader, fd, deadline_ns, reply, NULL);
+    }
+    frame_reader_reset(&reader);
+    if (r == 0 && (*reply)->body_case == GPUD__MESSAGE__BODY_ERROR)
+        return (*reply)->error->code > 0 ? -(*reply)->error->code : -EIO;
+    return r;
+}
+
+/* Takes an older caller's shorter struct, and a newer one's if it asks for nothing more. */
+static int read_options(const struct gpud_options *given, struct gpud_options *options) {
+    *options = (struct gpud_options){0};
+    if (!given)
+        return 0;
+    if (given->size < sizeof(given->size) || given->size > 4096)
+        return -EINVAL;
+    for (size_t i = sizeof(*options); i < given->size; i++)
+        if (((const char *)given)[i])
+            return -EINVAL;
+    memcpy(options, given, MIN(given->size, sizeof(*options)));
+    return options->flags & ~(uint64_t)KNOWN_FLAGS ? -EINVAL : 0;
+}
+
+int request_start(const struct gpud_options *options) {
+    struct gpud_options wanted;
+    int r = read_options(options, &wanted);
+    if (r < 0)
+        return r;
+
+    Gpud__Options settings = GPUD__OPTIONS__INIT;
+    settings.all_api_calls = (wanted.flags & GPUD_ALL_API_CALLS) != 0;
+    settings.profiler_range = (wanted.flags & GPUD_PROFILER_RANGE) != 0;
+    settings.arguments = (wanted.flags & GPUD_ARGUMENTS) != 0;
+    Gpud__StartRequest request = GPUD__START_REQUEST__INIT;
+    request.options = &settings;
+    request.duration_ms = wanted.duration_ms;
+    request.wait = true;
+    request.command = program_invocation_short_name;
+
+    daemon_link_hurry();
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    r = ask(MESSAGE(START_REQUEST, start_request, &request), START_NS, &reply);
+    if (r < 0)
+        return r;
+    if (reply->body_case != GPUD__MESSAGE__BODY_STARTED)
+        return -EBADMSG;
+    return reply->started->n_pending_pids ? -ETIMEDOUT : 0;
+}
+
+int request_stop(void) {
+    Gpud__StopRequest request = GPUD__STOP_REQUEST__INIT;
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    return ask(MESSAGE(STOP_REQUEST, stop_request, &request), STOP_NS, &reply);
+}

@@ -1,0 +1,63 @@
+#include "session.h"
+
+#include "client.h"
+#include "cupti/collector.h"
+#include "labels.h"
+#include "ranges.h"
+
+/* 24 MiB, or 390,000 records. Pages are touched only when the daemon falls behind. */
+#define POOL_CHUNKS 1536
+
+static uint64_t current_id;
+
+/* Only a parent can always learn an exit status, and the daemon is not this process's. */
+static void note_exit_code(int code, void *unused) {
+    AUTO_LEAVE struct recorder *recorder = recorder_enter(NOTHING_TO_LOSE);
+    if (!recorder)
+        return;
+    recorder_pool(recorder)->exit_code = code & 0xff;
+    recorder_pool(recorder)->flags |= POOL_EXITED;
+}
+
+int session_begin(uint64_t id, const Gpud__Options *options) {
+    static bool watching_exit;
+    struct pool *pool;
+    int fd = pool_create(POOL_CHUNKS, &pool);
+    if (fd < 0)
+        return fd;
+    if (!watching_exit)
+        watching_exit = on_exit(note_exit_code, NULL) == 0;
+
+    current_id = id;
+    ranges_reset();
+    ranges_set_paused(options->profiler_range);
+    recorder_open(pool);
+    labels_replay();
+    collector_begin(options);
+    client_mode_now = CLIENT_RECORDING;
+    return fd;
+}
+
+void session_end(int64_t drain_ns) {
+    if (!current_id)
+        return;
+    client_mode_now = CLIENT_IDLE;
+    collector_end(drain_ns);
+    recorder_close();
+    current_id = 0;
+}
+
+uint64_t session_id(void) {
+    return current_id;
+}
+
+int64_t session_tick(void) {
+    recorder_tick();
+    return collector_tick();
+}
+
+void session_after_fork(void) {
+    current_id = 0;
+    recorder_after_fork();
+    collector_after_fork();
+}
