@@ -1,0 +1,224 @@
+#include "config.h"
+
+#include "units.h"
+
+#include <ctype.h>
+#include <grp.h>
+#include <ini.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define GIB (UINT64_C(1) << 30)
+#define MIN_SIZE_BYTES (UINT64_C(1) << 20)
+#define MAX_COUNT 1000000
+#define MAX_FILE_BYTES (1 << 20)
+
+struct parsing {
+    const char *path;
+    const char *next; /* in the file's text */
+    int line;
+    struct config config;
+    int set_on_line[16];
+    int error_line;
+    struct failure *failure;
+};
+
+/* Each returns NULL, or what it expected. */
+static const char *parse_path(const char *text, void *setting) {
+    if (text[0] != '/')
+        return "an absolute path";
+    snprintf(setting, PATH_MAX, "%s", text);
+    return NULL;
+}
+
+static const char *parse_group(const char *text, void *setting) {
+    const struct group *group = *text ? getgrnam(text) : NULL;
+    uint64_t number = NO_GROUP;
+    if (*text && !group && units_parse_count(text, NO_GROUP - 1, &number) < 0)
+        return "the name or number of a group that exists";
+    *(gid_t *)setting = group ? group->gr_gid : (gid_t)number;
+    return NULL;
+}
+
+static const char *parse_size(const char *text, void *setting) {
+    if (units_parse_size(text, setting) < 0 || *(uint64_t *)setting < MIN_SIZE_BYTES)
+        return SIZE_EXAMPLES ", and at least 1M";
+    return NULL;
+}
+
+static const char *parse_duration(const char *text, void *setting) {
+    return units_parse_duration(text, setting) < 0 ? DURATION_EXAMPLES : NULL;
+}
+
+static const char *parse_count(const char *text, void *setting) {
+    return units_parse_count(text, MAX_COUNT, setting) < 0 ? "a whole number from 1 to 1000000"
+                                                           : NULL;
+}
+
+static const struct setting {
+    const char *section;
+    const char *key;
+    const char *(*parse)(const char *text, void *setting);
+    size_t offset;
+} settings[] = {
+    {"daemon", "socket", parse_path, offsetof(struct config, socket)},
+    {"daemon", "state_dir", parse_path, offsetof(struct config, state_dir)},
+    {"daemon", "admin_group", parse_group, offsetof(struct config, admin_group)},
+    {"storage", "session_size", parse_size, offsetof(struct config, session_bytes)},
+    {"storage", "user_size", parse_size, offsetof(struct config, retention.user_bytes)},
+    {"storage", "total_size", parse_size, offsetof(struct config, retention.total_bytes)},
+    {"storage", "max_age", parse_duration, offsetof(struct config, retention.max_age_ms)},
+    {"limits", "sessions_per_user", parse_count, offsetof(struct config, sessions_per_user)},
+    {"limits", "connections_per_user", parse_count, offsetof(struct config, connections_per_user)},
+    {"limits", "queries_per_user", parse_count, offsetof(struct config, queries_per_user)},
+    {"limits", "query_deadline", parse_duration, offsetof(struct config, query_deadline_ms)},
+};
+
+_Static_assert(ARRAY_SIZE(settings) <= ARRAY_SIZE(((struct parsing *)0)->set_on_line), "no room");
+
+void config_defaults(struct config *config) {
+    *config = (struct config){
+        .admin_group = NO_GROUP,
+        .session_bytes = 8 * GIB,
+        .retention = {.total_bytes = 32 * GIB,
+                      .user_bytes = 16 * GIB,
+                      .max_age_ms = 14 * 86400000ULL},
+        .sessions_per_user = 64,
+        .connections_per_user = 2048,
+        .queries_per_user = 8,
+        .query_deadline_ms = 30000,
+    };
+}
+
+/* Keeps the first fault, and returns inih's code for one. */
+PRINTF_LIKE(2, 3) static int refuse(struct parsing *parsing, const char *format, ...) {
+    if (parsing->error_line)
+        return 0;
+    char text[768];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    fail(parsing->failure, -EINVAL, "%s:%d: %s", parsing->path, parsing->line, text);
+    parsing->error_line = parsing->line;
+    return 0;
+}
+
+/* Text pasted from a page brings no-break spaces, and joined files bring byte order marks. */
+static size_t blank_length(const char *text) {
+    if (*text == ' ' || *text == '\t')
+        return 1;
+    return strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
+/* Feeds inih a line without its indentation, which inih would take for a continuation, and without
+ * a trailing comment. */
+static char *next_line(char *line, int size, void *context) {
+    struct parsing *parsing = context;
+    const char *at = parsing->next;
+    if (!*at)
+        return NULL;
+    const char *end = at + strcspn(at, "\r\n");
+    parsing->next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
+    parsing->line++;
+
+    int length = 0;
+    bool after_blank = true;
+    while (at < end && !(after_blank && (*at == '#' || *at == ';'))) {
+        size_t blank = blank_length(at);
+        if (length == size - 2) {
+            refuse(parsing, "the line is longer than %d bytes", size - 2);
+            break;
+        }
+        if (!blank || length)
+            line[length++] = (char)(blank ? ' ' : *at);
+        at += blank ? blank : 1;
+        after_blank = blank;
+    }
+    line[length] = '\0';
+    return line;
+}
+
+/* Case does not matter, nor do blanks around a name, and '-' or ' ' may stand for '_'. */
+static bool is_named(const char *given, const char *name) {
+    given += strspn(given, " ");
+    for (; *name; given++, name++)
+        if (tolower((unsigned char)*given) != *name &&
+            !(*name == '_' && *given && strchr("- ", *given)))
+            return false;
+    return given[strspn(given, " ")] == '\0';
+}
+
+static int refuse_unknown(struct parsing *parsing, const char *key) {
+    char known[512] = "";
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+        snprintf(known + strlen(known), sizeof(known) - strlen(known), "%s%s", i ? ", " : "",
+                 settings[i].key);
+    return refuse(parsing, "there is no setting '%s'; the settings are %s", key, known);
+}
+
+static int on_setting(void *context, const char *section, const char *key, const char *value) {
+    struct parsing *parsing = context;
+    size_t i = 0;
+    while (i < ARRAY_SIZE(settings) && !is_named(key, settings[i].key))
+        i++;
+    if (i == ARRAY_SIZE(settings))
+        return refuse_unknown(parsing, key);
+    const struct setting *setting = &settings[i];
+    if (!is_named(section, setting->section))
+        return refuse(parsing, "%s belongs under [%s]", setting->key, setting->section);
+    if (parsing->set_on_line[i])
+        return refuse(parsing, "%s is already set on line %d; keep one of the two", setting->key,
+                      parsing->set_on_line[i]);
+    parsing->set_on_line[i] = parsing->line;
+
+    char text[INI_MAX_LINE];
+    int length = (int)strlen(value);
+    bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
+    snprintf(text, sizeof(text), "%.*s", quoted ? length - 2 : length, value + quoted);
+    const char *expected = setting->parse(text, (char *)&parsing->config + setting->offset);
+    return expected ? refuse(parsing, "%s is '%s', but must be %s", setting->key, text, expected)
+                    : 1;
+}
+
+int config_read(const char *path, struct config *config, struct failure *failure) {
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    AUTO_FREE char *text = file ? calloc(1, MAX_FILE_BYTES + 2) : NULL;
+    size_t size = text ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
+    if (!text || ferror(file))
+        return fail(failure, negative_errno(), "cannot read %s: %m", path);
+    if (size > MAX_FILE_BYTES)
+        return fail(failure, -EFBIG, "%s is over 1 MiB, which no configuration is", path);
+    if (strlen(text) != size)
+        return fail(failure, -EINVAL, "%s is UTF-16, or not text; save it as UTF-8", path);
+
+    struct parsing parsing = {path, text, .config = *config, .failure = failure};
+    int first_bad_line = ini_parse_stream(next_line, &parsing, on_setting, &parsing);
+    if (first_bad_line && (!parsing.error_line || first_bad_line < parsing.error_line))
+        return fail(failure, -EINVAL, "%s:%d: expected '[section]' or 'setting = value'", path,
+                    first_bad_line);
+    if (parsing.error_line)
+        return -EINVAL;
+    *config = parsing.config;
+    return 0;
+}
+
+void config_print(const struct config *config) {
+    for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings);
+         setting++) {
+        const void *value = (const char *)config + setting->offset;
+        char text[UNITS_TEXT_BYTES] = "";
+        if (setting->parse == parse_size)
+            units_format_size(*(const uint64_t *)value, text);
+        else if (setting->parse == parse_duration)
+            units_format_duration(*(const int64_t *)value * NS_PER_MS, text);
+        else if (setting->parse == parse_count)
+            snprintf(text, sizeof(text), "%llu", (unsigned long long)*(const uint64_t *)value);
+        else if (setting->parse == parse_group && config->admin_group != NO_GROUP)
+            snprintf(text, sizeof(text), "%u", config->admin_group);
+        if (setting == settings || strcmp(setting->section, setting[-1].section) != 0)
+            printf("[%s]\n", setting->section);
+        printf("%s = %s\n", setting->key,
+               setting->parse == parse_path ? (const char *)value : text);
+    }
+}

@@ -1,0 +1,27 @@
+/* The daemon's settings, and the INI file that they come from (docs/daemon.md). */
+#pragma once
+
+#include "retention.h"
+
+#define SYSTEM_CONFIG "/etc/gpud-profiler/gpud.conf"
+#define SYSTEM_STATE_DIR "/var/lib/gpud-profiler"
+#define NO_GROUP ((gid_t)-1)
+
+struct config {
+    char socket[PATH_MAX];    /* empty for the default */
+    char state_dir[PATH_MAX]; /* likewise */
+    gid_t admin_group;
+    uint64_t session_bytes;
+    struct retention retention;
+    uint64_t sessions_per_user;
+    uint64_t connections_per_user;
+    uint64_t queries_per_user;
+    uint64_t query_deadline_ms;
+};
+
+void config_defaults(struct config *config);
+/* Changes the settings that the file names. On a failure, which names the file, the line and the
+ * fault, `config` is as it was. */
+int config_read(const char *path, struct config *config, struct failure *failure);
+/* All settings, a line each, on standard output. */
+void config_print(const struct config *config);

@@ -1,0 +1,82 @@
+/* The daemon's end of each socket: who is there, and frames in and out without ever blocking.
+ *
+ * libuv's streams can pass only other streams, and a pool is a memfd, so this polls the descriptor
+ * itself. A connection is freed after its handlers have returned, never under them. */
+#pragma once
+
+#include "daemon.h"
+#include "frame.h"
+#include "procfs.h"
+
+#include <sys/queue.h>
+
+/* From the socket's credentials alone. */
+struct peer {
+    struct process_ref process;
+    uid_t uid;
+    bool admin; /* may act on every user's processes and sessions */
+};
+
+static inline bool peer_may_touch(const struct peer *peer, uid_t owner) {
+    return peer->admin || peer->uid == owner;
+}
+
+/* What a request is waiting for. */
+enum awaited {
+    AWAIT_NOTHING,
+    AWAIT_LOOKUP,
+    AWAIT_STARTED,
+    AWAIT_STOPPED,
+    AWAIT_READABLE
+};
+
+struct outgoing;
+
+struct connection {
+    LIST_ENTRY(connection) link;
+    struct daemon *daemon;
+    uint64_t id; /* never reused, unlike the address */
+    struct peer peer;
+
+    /* What the peer has said of itself. */
+    bool greeted;
+    bool traceable;
+    char command[64];
+    pid_t inner_pid;
+    int64_t rank;
+    Gpud__CuptiState cupti;
+    char cupti_detail[96];
+
+    struct member *member; /* its place in a session, if it is being traced */
+    enum awaited awaited;
+    struct session *awaited_session;
+
+    /* connection.c's own. */
+    int fd;
+    bool closed;
+    uv_poll_t poll;
+    struct frame_reader reader;
+    STAILQ_HEAD(, outgoing) output;
+    size_t output_frames;
+};
+
+LIST_HEAD(connection_list, connection);
+extern struct connection_list connections;
+
+/* Takes over an accepted socket, and reads what has already come. */
+void connection_open(struct daemon *daemon, int fd);
+struct connection *connection_find(uint64_t id);
+/* Reads now, without waiting for the loop to come round. */
+void connection_read(struct connection *connection);
+void connection_close(struct connection *connection);
+void connections_close_all(void);
+
+/* Sending never closes the connection there and then: a peer that has died may have left frames
+ * that are still to be read. `passed_fd` is taken over, or is -1. */
+void connection_send(struct connection *connection, const Gpud__Message *message, int passed_fd);
+/* `error` is a negative errno. */
+void connection_send_error(struct connection *connection, int error, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+/* For a peer that broke the protocol: tells it, the log and its session why, and closes. */
+void connection_reject(struct connection *connection, int error, const char *format, ...)
+    PRINTF_LIKE(3, 4);

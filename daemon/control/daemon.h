@@ -1,0 +1,14 @@
+/* What all of the control loop shares. Everything under control/ runs on that loop's thread, and
+ * never blocks it: disks are left to ingest threads and libuv's pool. */
+#pragma once
+
+#include "config.h"
+
+#include <uv.h>
+
+struct daemon {
+    uv_loop_t *loop;
+    struct config config;
+    int64_t start_ns;
+    bool stopping;
+};

@@ -1,0 +1,85 @@
+#include "housekeeping.h"
+
+#include "log.h"
+#include "seal.h"
+#include "session.h"
+
+#define TICK_MS 1000
+#define BUSY_PERIOD_NS (5 * NS_PER_S)
+#define IDLE_PERIOD_NS (60 * NS_PER_S)
+
+static struct daemon *owner;
+static uv_timer_t timer;
+static uv_work_t work;
+static bool sweeping;
+static bool wanted;
+static int64_t swept_ns;
+
+static void sweep(uv_work_t *request) {
+    const struct config *config = request->data;
+    struct failure failure;
+    if (seal_abandoned(config->state_dir, &failure) < 0)
+        log_error("%s", failure.text);
+    int deleted =
+        retention_apply(config->state_dir, &config->retention, clock_ns(CLOCK_REALTIME), &failure);
+    if (deleted < 0)
+        log_error("%s", failure.text);
+    else if (deleted)
+        log_info("deleted %d session%s to stay within the limits", deleted,
+                 deleted == 1 ? "" : "s");
+}
+
+static void on_swept(uv_work_t *request, int status) {
+    sweeping = false;
+    if (wanted)
+        housekeeping_soon();
+}
+
+void housekeeping_soon(void) {
+    wanted = sweeping;
+    if (sweeping || !owner)
+        return;
+    sweeping = true;
+    swept_ns = monotonic_ns();
+    work.data = &owner->config;
+    uv_queue_work(owner->loop, &work, sweep, on_swept);
+}
+
+static void limit_live_sessions(uid_t uid, uint64_t limit_bytes) {
+    uint64_t total_bytes = 0;
+    struct session *largest = NULL;
+    struct session *session;
+    LIST_FOREACH (session, &sessions, link) {
+        if (session->state != SESSION_RECORDING || (uid != ANY_USER && session->uid != uid))
+            continue;
+        total_bytes += ingest_bytes(session->ingest);
+        if (!largest || ingest_bytes(session->ingest) > ingest_bytes(largest->ingest))
+            largest = session;
+    }
+    if (largest && total_bytes > limit_bytes)
+        ingest_refuse_more(largest->ingest);
+}
+
+static void on_tick(uv_timer_t *unused) {
+    const struct retention *limits = &owner->config.retention;
+    const struct session *session;
+    LIST_FOREACH (session, &sessions, link)
+        limit_live_sessions(session->uid, limits->user_bytes);
+    limit_live_sessions(ANY_USER, limits->total_bytes);
+
+    int64_t period_ns = LIST_EMPTY(&sessions) ? IDLE_PERIOD_NS : BUSY_PERIOD_NS;
+    if (monotonic_ns() - swept_ns >= MIN(period_ns, (int64_t)limits->max_age_ms * NS_PER_MS))
+        housekeeping_soon();
+}
+
+void housekeeping_start(struct daemon *daemon) {
+    owner = daemon;
+    uv_timer_init(daemon->loop, &timer);
+    uv_timer_start(&timer, on_tick, TICK_MS, TICK_MS);
+    housekeeping_soon();
+}
+
+void housekeeping_stop(void) {
+    uv_timer_stop(&timer);
+    owner = NULL;
+}

@@ -1,0 +1,15 @@
+/* Requests that are answered from the catalogue, which is read on libuv's thread pool. A user is
+ * shown only their own sessions, and another's is said not to exist. */
+#pragma once
+
+#include "connection.h"
+
+enum lookup_kind {
+    LOOKUP_LIST,
+    LOOKUP_STATUS,
+    LOOKUP_INFO,
+    LOOKUP_OPEN, /* session 0 is the caller's latest */
+    LOOKUP_REMOVE
+};
+
+void lookups_begin(struct connection *connection, enum lookup_kind kind, uint64_t session_id);

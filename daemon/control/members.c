@@ -1,0 +1,306 @@
+#include "members.h"
+
+#include "log.h"
+
+/* Row ids have room for 2^23 process images. */
+#define MAX_PROCESSES 1000000
+
+enum member_state {
+    MEMBER_EXPECTED,
+    MEMBER_ASKED,
+    MEMBER_JOINED,
+    MEMBER_READY,
+    MEMBER_LEFT
+};
+
+struct member {
+    LIST_ENTRY(member) link;
+    struct session *session;
+    uint32_t number; /* its process_id */
+    enum member_state state;
+    struct process_ref process;
+    struct connection *connection; /* from ASKED to READY */
+    bool gone;                     /* its end is already in the store, if not its status */
+};
+
+static struct member *add(struct session *session, struct process_ref process) {
+    struct member *member = must_allocate(sizeof(*member));
+    member->session = session;
+    member->number = ++session->last_process;
+    member->process = process;
+    LIST_INSERT_HEAD(&session->members, member, link);
+    if (session->launched_pid && process.pid == session->launched_pid)
+        session->launched_process = member->number;
+    return member;
+}
+
+static void forget(struct member *member) {
+    if (member->connection)
+        member->connection->member = NULL;
+    LIST_REMOVE(member, link);
+    procfs_let_go(&member->process);
+    free(member);
+}
+
+/* `command` may be NULL or empty, and `since_ns` 0 for now. */
+static void describe(const struct member *member, const char *command, int64_t since_ns) {
+    struct process_facts facts;
+    procfs_describe(&member->process, &facts);
+    if (since_ns)
+        facts.start_ns = since_ns;
+    const struct connection *connection = member->connection;
+    if (connection) {
+        facts.inner_pid = connection->inner_pid;
+        facts.rank = connection->rank;
+        command = command && *command ? command : connection->command;
+    }
+    if (command && *command)
+        snprintf(facts.command, sizeof(facts.command), "%s", command);
+    ingest_describe(member->session->ingest, member->number, &facts);
+}
+
+void members_expect(struct session *session, struct process_ref process, const char *command) {
+    describe(add(session, process), command, 0);
+}
+
+/* The latest image of a process that is still alive. */
+static struct member *find(const struct session *session, pid_t pid) {
+    struct member *member;
+    LIST_FOREACH (member, &session->members, link)
+        if (pid && member->process.pid == pid && !procfs_has_ended(&member->process))
+            break;
+    return member;
+}
+
+struct session *members_session_of(pid_t pid) {
+    struct session *session;
+    LIST_FOREACH (session, &sessions, link)
+        if (find(session, pid))
+            break;
+    return session;
+}
+
+struct session *member_session(const struct member *member) {
+    return member->session;
+}
+
+static void leave(struct member *member, enum departure departure) {
+    ingest_detach(member->session->ingest, member->number, departure);
+    member->connection->member = NULL;
+    member->connection = NULL;
+    member->state = MEMBER_LEFT;
+    member->gone = departure == DEPARTURE_GONE;
+    session_poke(member->session);
+}
+
+/* Returns the connection's member in the session, or NULL if the session has no more room. */
+static struct member *admit(struct session *session, struct connection *connection) {
+    pid_t pid = connection->peer.process.pid;
+    struct member *member;
+    LIST_FOREACH (member, &session->members, link)
+        if (member->process.pid == pid && member->state == MEMBER_EXPECTED)
+            break;
+    if (!member && session->last_process == MAX_PROCESSES) {
+        ingest_refuse_more(session->ingest);
+        return NULL;
+    }
+    if (!member)
+        member = add(session, procfs_hold_again(&connection->peer.process));
+    member->connection = connection;
+    member->state = MEMBER_ASKED;
+    connection->member = member;
+    return member;
+}
+
+static void ask(struct session *session, struct connection *connection) {
+    /* Checked again here: the process may have changed its user since the request. */
+    if (!session->by_admin && connection->peer.uid != session->uid)
+        return;
+    struct member *member = admit(session, connection);
+    if (!member)
+        return;
+    describe(member, NULL, 0);
+    Gpud__Start start = GPUD__START__INIT;
+    start.session = session->id;
+    start.options = &session->options;
+    connection_send(connection, MESSAGE(START, start, &start), -1);
+}
+
+void members_offer(struct connection *connection) {
+    struct session *session = members_session_of(connection->peer.process.pid);
+    if (session && session->state == SESSION_RECORDING)
+        ask(session, connection);
+}
+
+void members_start(struct session *session) {
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections, link)
+        if (connection->traceable && !connection->member &&
+            find(session, connection->peer.process.pid))
+            ask(session, connection);
+}
+
+static void send_stop(struct connection *connection, uint64_t session_id, uint32_t drain_ms) {
+    Gpud__Stop stop = GPUD__STOP__INIT;
+    stop.session = session_id;
+    stop.drain_ms = drain_ms;
+    connection_send(connection, MESSAGE(STOP, stop, &stop), -1);
+}
+
+static struct member *member_in(const struct connection *connection, uint64_t session_id) {
+    struct member *member = connection->member;
+    return member && member->session->id == session_id ? member : NULL;
+}
+
+/* The token is the session's owner's to give, through the environment. */
+static struct member *admit_by_token(struct connection *connection, const Gpud__Join *join) {
+    struct session *session = session_find(join->session);
+    if (connection->member || !session || session->token != join->token ||
+        session->state == SESSION_SEALING)
+        return NULL;
+    struct member *member = admit(session, connection);
+    if (member && session->state == SESSION_DRAINING)
+        send_stop(connection, session->id, DRAIN_MS);
+    return member;
+}
+
+void members_on_join(struct connection *connection, const Gpud__Join *join, int pool_fd) {
+    struct member *member =
+        join->token ? admit_by_token(connection, join) : member_in(connection, join->session);
+    if (!member || member->state != MEMBER_ASKED) {
+        close_fd(&pool_fd);
+        send_stop(connection, join->session, 0);
+        /* It may have outlived the session in its environment, and be wanted by another. */
+        if (!connection->member && join->token)
+            members_offer(connection);
+        return;
+    }
+    describe(member, member->session->options.arguments ? join->command_line : NULL, join->time_ns);
+    ingest_attach(member->session->ingest, member->number, pool_fd);
+    member->state = join->token ? MEMBER_READY : MEMBER_JOINED;
+}
+
+void members_on_ready(struct connection *connection, uint64_t session_id) {
+    struct member *member = member_in(connection, session_id);
+    if (member && member->state == MEMBER_JOINED) {
+        member->state = MEMBER_READY;
+        session_poke(member->session);
+    }
+}
+
+void members_on_stopped(struct connection *connection, uint64_t session_id) {
+    struct member *member = member_in(connection, session_id);
+    if (member)
+        leave(member, DEPARTURE_STOPPED);
+}
+
+void members_on_batch(struct connection *connection, Gpud__Message **message) {
+    struct member *member = member_in(connection, (*message)->range_batch->session);
+    if (!member || member->state == MEMBER_ASKED) {
+        connection_send_error(connection, -ESRCH,
+                              "a batch came for a session that this process is "
+                              "not in: send Join first, and nothing after Stopped");
+        return;
+    }
+    ingest_batch(member->session->ingest, member->number, *message);
+    *message = NULL;
+}
+
+void members_on_failure(struct connection *connection, const char *why) {
+    struct member *member = connection->member;
+    if (!member)
+        return;
+    ingest_diagnose(member->session->ingest, member->number, SEVERITY_ERROR,
+                    "the process is not traced from here on: %.300s", why);
+    leave(member, DEPARTURE_FAILED);
+}
+
+void members_on_close(struct connection *connection) {
+    if (connection->member)
+        leave(connection->member, DEPARTURE_GONE);
+}
+
+static bool has_later_image(const struct member *member) {
+    const struct member *other = LIST_FIRST(&member->session->members);
+    while (other != member && other->process.pid != member->process.pid)
+        other = LIST_NEXT(other, link);
+    return other != member;
+}
+
+static void store_exit(const struct member *member) {
+    struct session *session = member->session;
+    /* The command's parent brings its status, on any kernel. */
+    if (member->number == session->launched_process &&
+        (session->launched_ended || connection_find(session->launcher_id)))
+        return;
+    int status = procfs_wait_status(&member->process);
+    if (status != UNKNOWN_WAIT_STATUS || !member->gone)
+        ingest_exit(session->ingest, member->number, status);
+}
+
+void members_reap(struct session *session) {
+    /* An exit status belongs to the last image alone, so those that exec replaced go first. */
+    struct member *next;
+    for (struct member *member = LIST_FIRST(&session->members); member; member = next) {
+        next = LIST_NEXT(member, link);
+        if (member->state == MEMBER_LEFT && member->process.pid && has_later_image(member))
+            forget(member);
+    }
+    for (struct member *member = LIST_FIRST(&session->members); member; member = next) {
+        next = LIST_NEXT(member, link);
+        if (!member->connection && procfs_has_ended(&member->process)) {
+            store_exit(member);
+            forget(member);
+        }
+    }
+}
+
+void members_stop(struct session *session) {
+    struct member *member;
+    LIST_FOREACH (member, &session->members, link) {
+        if (member->connection)
+            send_stop(member->connection, session->id, DRAIN_MS);
+        else if (member->state == MEMBER_EXPECTED && !session->launched_pid)
+            ingest_diagnose(session->ingest, member->number, SEVERITY_WARNING,
+                            "the process never connected: it made no CUDA, NVTX or gpud call, or "
+                            "its GPUD_SOCKET names another daemon");
+    }
+}
+
+void members_give_up(struct session *session) {
+    struct member *member;
+    LIST_FOREACH (member, &session->members, link)
+        if (member->connection)
+            leave(member, DEPARTURE_UNRESPONSIVE);
+    members_reap(session);
+    if (session->launched_ended)
+        ingest_exit(session->ingest, session->launched_process, session->launched_wait_status);
+}
+
+void members_free(struct session *session) {
+    struct member *next;
+    for (struct member *member = LIST_FIRST(&session->members); member; member = next) {
+        next = LIST_NEXT(member, link);
+        forget(member);
+    }
+}
+
+struct member_census members_census(const struct session *session) {
+    struct member_census census = {0};
+    const struct member *member;
+    LIST_FOREACH (member, &session->members, link) {
+        census.expected += member->state == MEMBER_EXPECTED;
+        census.starting += member->state == MEMBER_ASKED || member->state == MEMBER_JOINED;
+        census.stopping += member->connection != NULL;
+    }
+    return census;
+}
+
+size_t members_pending(const struct session *session, uint32_t *pids, size_t most) {
+    size_t count = 0;
+    const struct member *member;
+    LIST_FOREACH (member, &session->members, link)
+        if (member->state < MEMBER_READY && count < most)
+            pids[count++] = (uint32_t)member->process.pid;
+    return count;
+}

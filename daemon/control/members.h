@@ -1,0 +1,46 @@
+/* The process images in a session, and the conversation with each.
+ *
+ *   EXPECTED ──Start──▶ ASKED ──Join──▶ JOINED ──Ready──▶ READY ──Stopped, or gone──▶ LEFT
+ *
+ * A process that has the session in its environment sends Join unasked, and is READY at once. A
+ * member that has left is kept until its process ends: that brings the exit status, and if it has
+ * called exec instead, the new image becomes a new member. */
+#pragma once
+
+#include "session.h"
+
+/* How long a process waits at a stop for the GPU work that it launched before. */
+#define DRAIN_MS 2000
+
+/* Takes over the reference. `command` may be NULL for the kernel's name. */
+void members_expect(struct session *session, struct process_ref process, const char *command);
+/* The session that has a claim on this PID, or NULL. */
+struct session *members_session_of(pid_t pid);
+struct session *member_session(const struct member *member);
+
+/* For session.c, in this order. */
+void members_start(struct session *session);
+void members_reap(struct session *session);
+void members_stop(struct session *session);
+void members_give_up(struct session *session);
+void members_free(struct session *session);
+
+struct member_census {
+    size_t expected;
+    size_t starting;
+    size_t stopping; /* all that have been asked and have not left */
+};
+
+struct member_census members_census(const struct session *session);
+/* Fills `pids`, which has room for `most`, with those that are not recording yet. */
+size_t members_pending(const struct session *session, uint32_t *pids, size_t most);
+
+/* What traceable processes say and do. A message about a session that is over is ignored. */
+void members_offer(struct connection *connection);
+/* Takes over the descriptor. */
+void members_on_join(struct connection *connection, const Gpud__Join *join, int pool_fd);
+void members_on_ready(struct connection *connection, uint64_t session_id);
+void members_on_stopped(struct connection *connection, uint64_t session_id);
+void members_on_batch(struct connection *connection, Gpud__Message **message);
+void members_on_failure(struct connection *connection, const char *why);
+void members_on_close(struct connection *connection);

@@ -1,0 +1,143 @@
+#include "procfs.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* From Linux 6.5 and 6.15, which are newer than many of the headers that we build with. */
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
+struct pidfd_facts {
+    uint64_t mask;
+    uint64_t cgroup_id;
+    uint32_t ids[11];
+    int32_t wait_status;
+};
+#define PIDFD_GET_FACTS _IOWR(0xFF, 11, struct pidfd_facts)
+#define PIDFD_FACT_EXIT (UINT64_C(1) << 3)
+
+#define STAT_EXIT_CODE_FIELD 52
+#define HEX "0123456789abcdef"
+
+static bool read_file(pid_t pid, const char *name, char *text, size_t size) {
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    return read_small_file(path, text, size) > 0;
+}
+
+int procfs_hold(pid_t pid, struct process_ref *ref) {
+    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pidfd < 0 && errno != ENOSYS && errno != EPERM)
+        return errno == ENOENT ? -EINVAL : negative_errno();
+    struct process_ref held = {pid, pidfd};
+    if (procfs_has_ended(&held)) {
+        procfs_let_go(&held);
+        return -ESRCH;
+    }
+    *ref = held;
+    return 0;
+}
+
+struct process_ref procfs_hold_peer(int socket_fd, pid_t pid) {
+    struct process_ref ref = {pid, -1};
+    socklen_t size = sizeof(ref.pidfd);
+    if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERPIDFD, &ref.pidfd, &size) < 0 && pid > 0)
+        ref.pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    return ref;
+}
+
+struct process_ref procfs_hold_again(const struct process_ref *ref) {
+    return (struct process_ref){ref->pid,
+                                ref->pidfd < 0 ? -1 : fcntl(ref->pidfd, F_DUPFD_CLOEXEC, 0)};
+}
+
+void procfs_let_go(struct process_ref *ref) {
+    close_fd(&ref->pidfd);
+}
+
+/* Returns the fields after the command, the first of which is the state, or NULL. */
+static const char *read_stat(pid_t pid, char text[1024]) {
+    const char *end = read_file(pid, "stat", text, 1024) ? strrchr(text, ')') : NULL;
+    return end && end[1] ? end + 2 : NULL;
+}
+
+bool procfs_has_ended(const struct process_ref *ref) {
+    if (ref->pidfd >= 0)
+        return poll(&(struct pollfd){ref->pidfd, POLLIN}, 1, 0) > 0;
+    char text[1024];
+    const char *fields = read_stat(ref->pid, text);
+    return !fields || *fields == 'Z';
+}
+
+static int zombie_wait_status(pid_t pid) {
+    char text[1024];
+    const char *at = read_stat(pid, text);
+    if (!at || *at != 'Z')
+        return UNKNOWN_WAIT_STATUS;
+    for (int field = 3; field < STAT_EXIT_CODE_FIELD && at; field++)
+        at = strchr(at + 1, ' ');
+    return at ? (int)strtol(at, NULL, 10) : UNKNOWN_WAIT_STATUS;
+}
+
+int procfs_wait_status(const struct process_ref *ref) {
+    /* In this order: a zombie that is collected meanwhile leaves its status with the pidfd. */
+    int status = zombie_wait_status(ref->pid);
+    struct pidfd_facts facts = {.mask = PIDFD_FACT_EXIT};
+    if (ref->pidfd >= 0 && ioctl(ref->pidfd, PIDFD_GET_FACTS, &facts) == 0 &&
+        facts.mask & PIDFD_FACT_EXIT)
+        return facts.wait_status;
+    /* A reader who may not trace the process is shown 0, so only root can believe that. */
+    return status == 0 && geteuid() != 0 ? UNKNOWN_WAIT_STATUS : status;
+}
+
+int procfs_owner(pid_t pid, uid_t *uid) {
+    char text[4096];
+    const char *line = read_file(pid, "status", text, sizeof(text)) ? strstr(text, "\nUid:") : NULL;
+    if (!line)
+        return -ESRCH;
+    /* The real user, and then the effective one, which the socket's credentials give too. */
+    char *effective;
+    strtoul(line + strlen("\nUid:"), &effective, 10);
+    *uid = (uid_t)strtoul(effective, NULL, 10);
+    return 0;
+}
+
+/* Copies what follows the last `prefix`, if it is `length` of `characters`, or any number for 0. */
+static void copy_after(const char *text, const char *prefix, const char *characters, size_t length,
+                       char *out, size_t size) {
+    for (const char *at = strstr(text, prefix); at; at = strstr(at + 1, prefix)) {
+        const char *start = at + strlen(prefix);
+        size_t span = strspn(start, characters);
+        if (span && span < size && (!length || span == length))
+            snprintf(out, size, "%.*s", (int)span, start);
+    }
+}
+
+void procfs_parse_cgroup(const char *text, struct process_facts *facts) {
+    copy_after(text, "/job_", "0123456789", 0, facts->job, sizeof(facts->job));
+    /* systemd's driver writes a pod's id with underscores, and a container's as RUNTIME-ID.scope.
+     */
+    copy_after(text, "pod", HEX "-_", 36, facts->pod, sizeof(facts->pod));
+    for (char *at = facts->pod; (at = strchr(at, '_'));)
+        *at = '-';
+    copy_after(text, "/", HEX, 64, facts->container, sizeof(facts->container));
+    copy_after(text, "-", HEX, 64, facts->container, sizeof(facts->container));
+}
+
+void procfs_describe(const struct process_ref *ref, struct process_facts *facts) {
+    *facts = (struct process_facts){.pid = ref->pid, .rank = -1, .start_ns = monotonic_ns()};
+    char cgroup[8192];
+    char name[64];
+    /* Checked afterwards: once the process has ended, its PID may be another's. */
+    if (!read_file(ref->pid, "cgroup", cgroup, sizeof(cgroup)) ||
+        !read_file(ref->pid, "comm", name, sizeof(name)) || procfs_has_ended(ref))
+        return;
+    procfs_parse_cgroup(cgroup, facts);
+    snprintf(facts->command, sizeof(facts->command), "%.*s", (int)strcspn(name, "\n"), name);
+}

@@ -1,0 +1,259 @@
+#include "requests.h"
+
+#include "log.h"
+#include "lookups.h"
+#include "members.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define MAX_PIDS 1024
+
+/* Returns `code`. */
+PRINTF_LIKE(4, 5)
+static int refuse_pid(struct connection *connection, int code, uint32_t pid, const char *format,
+                      ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    connection_send_error(connection, code, "process %u %s", pid, text);
+    return code;
+}
+
+static bool is_connected(pid_t pid) {
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections, link)
+        if (connection->traceable && connection->peer.process.pid == pid)
+            return true;
+    return false;
+}
+
+/* Holds a process that the caller may act on, or answers with the reason. */
+static int hold_target(struct connection *connection, uint32_t pid, struct process_ref *process) {
+    int r = pid == 0 || pid > INT_MAX ? -ESRCH : procfs_hold((pid_t)pid, process);
+    if (r == -EINVAL)
+        return refuse_pid(connection, r, pid, "is a thread; give the PID of its process");
+    if (r == -ESRCH)
+        return refuse_pid(connection, r, pid, "does not exist, or has ended");
+    if (r < 0)
+        return refuse_pid(connection, r, pid, "cannot be opened: %s", strerror(-r));
+
+    uid_t owner = 0;
+    if (procfs_owner((pid_t)pid, &owner) == 0 && peer_may_touch(&connection->peer, owner))
+        return 0;
+    procfs_let_go(process);
+    return refuse_pid(connection, -EPERM, pid,
+                      "belongs to another user; only that user or an administrator may trace it");
+}
+
+static int check_startable(struct connection *connection, const Gpud__StartRequest *request,
+                           uint32_t pid) {
+    const struct session *other = members_session_of((pid_t)pid);
+    if (other && other->state <= SESSION_RECORDING && !other->stop_wanted)
+        return refuse_pid(connection, -EALREADY, pid,
+                          "is already in session %" PRIu64 "; stop that first", other->id);
+    if (other && other->state != SESSION_SEALING)
+        return refuse_pid(connection, -EALREADY, pid,
+                          "is in session %" PRIu64 ", which is stopping; try again", other->id);
+    if (!request->wait && !request->launched && !is_connected((pid_t)pid))
+        return refuse_pid(connection, -ENOTCONN, pid, "is not connected to this daemon");
+    return 0;
+}
+
+static int check_room(struct connection *connection, const Gpud__StartRequest *request) {
+    uint64_t count = 0;
+    const struct session *session;
+    LIST_FOREACH (session, &sessions, link)
+        count += session->uid == connection->peer.uid;
+
+    if (connection->daemon->stopping)
+        connection_send_error(connection, -ESHUTDOWN, "the daemon is stopping");
+    else if (request->n_pids > MAX_PIDS)
+        connection_send_error(connection, -E2BIG, "a request may name at most %d processes",
+                              MAX_PIDS);
+    else if (count >= connection->daemon->config.sessions_per_user)
+        connection_send_error(connection, -EDQUOT,
+                              "you have %" PRIu64 " sessions recording, which is the limit "
+                              "(sessions_per_user in gpud.conf); stop one first",
+                              count);
+    else
+        return 0;
+    return -EDQUOT;
+}
+
+struct targets {
+    size_t count;
+    struct process_ref list[MAX_PIDS];
+};
+
+static void let_targets_go(struct targets *targets) {
+    for (size_t i = 0; i < targets->count; i++)
+        procfs_let_go(&targets->list[i]);
+}
+
+/* No PIDs stands for the caller. Either all are held, or the request has been answered. */
+static int hold_targets(struct connection *connection, const uint32_t *pids, size_t count,
+                        struct targets *targets) {
+    uint32_t own = (uint32_t)connection->peer.process.pid;
+    if (count && connection->inner_pid && (uint32_t)connection->inner_pid != own) {
+        connection_send_error(connection, -EXDEV,
+                              "gpuctl is in another PID namespace than the daemon, where its PIDs "
+                              "name other processes; run both on the same side of the container");
+        return -EXDEV;
+    }
+    for (size_t i = 0; i < MIN(MAX(count, 1), MAX_PIDS); i++) {
+        uint32_t pid = count ? pids[i] : own;
+        bool repeated = false;
+        for (size_t j = 0; j < targets->count; j++)
+            repeated |= targets->list[j].pid == (pid_t)pid;
+        int r = repeated ? 0 : hold_target(connection, pid, &targets->list[targets->count]);
+        if (r < 0)
+            return r;
+        targets->count += !repeated;
+    }
+    return 0;
+}
+
+void requests_start(struct connection *connection, const Gpud__StartRequest *request) {
+    __attribute__((cleanup(let_targets_go))) struct targets targets = {0};
+    if (check_room(connection, request) < 0 ||
+        hold_targets(connection, request->pids, request->n_pids, &targets) < 0)
+        return;
+    for (size_t i = 0; i < targets.count; i++)
+        if (check_startable(connection, request, (uint32_t)targets.list[i].pid) < 0)
+            return;
+
+    struct process_facts first;
+    procfs_describe(&targets.list[0], &first);
+    struct session *session;
+    int r = session_new(connection, request, *request->command ? request->command : first.command,
+                        &session);
+    if (r < 0) {
+        connection_send_error(connection, r, "cannot start a session: %s", strerror(-r));
+        return;
+    }
+    if (request->launched) {
+        session->launcher_id = connection->id;
+        session->launched_pid = targets.list[0].pid;
+    }
+    for (size_t i = 0; i < targets.count; i++)
+        members_expect(session, procfs_hold_again(&targets.list[i]), request->command);
+    connection->awaited = AWAIT_STARTED;
+    connection->awaited_session = session;
+}
+
+/* Returns the one session that all the PIDs are in, or answers with the reason. */
+static struct session *session_of_pids(struct connection *connection,
+                                       const Gpud__StopRequest *request) {
+    __attribute__((cleanup(let_targets_go))) struct targets targets = {0};
+    if (hold_targets(connection, request->pids, request->n_pids, &targets) < 0)
+        return NULL;
+    struct session *found = NULL;
+    for (size_t i = 0; i < targets.count; i++) {
+        uint32_t pid = (uint32_t)targets.list[i].pid;
+        struct session *session = members_session_of((pid_t)pid);
+        if (!session)
+            refuse_pid(connection, -ESRCH, pid, "is not being traced");
+        else if (!peer_may_touch(&connection->peer, session->uid))
+            refuse_pid(connection, -EPERM, pid,
+                       "is being traced by another user, who must stop it");
+        else if (found && session != found)
+            refuse_pid(connection, -EINVAL, pid,
+                       "is in another session than process %u; stop them one at a time",
+                       (uint32_t)targets.list[0].pid);
+        else {
+            found = session;
+            continue;
+        }
+        return NULL;
+    }
+    return found;
+}
+
+void requests_stop(struct connection *connection, const Gpud__StopRequest *request) {
+    struct session *session =
+        request->session ? session_find(request->session) : session_of_pids(connection, request);
+    if (request->session && (!session || !peer_may_touch(&connection->peer, session->uid))) {
+        lookups_begin(connection, LOOKUP_INFO, request->session);
+        return;
+    }
+    if (!session)
+        return;
+    if (request->has_wait_status && session->launcher_id == connection->id) {
+        session->launched_ended = true;
+        session->launched_wait_status = request->wait_status & 0xffff;
+    }
+    connection->awaited = AWAIT_STOPPED;
+    connection->awaited_session = session;
+    session_stop(session);
+}
+
+void requests_list_processes(struct connection *connection) {
+    size_t count = 0;
+    struct connection *other;
+    LIST_FOREACH (other, &connections, link)
+        count++;
+    AUTO_FREE Gpud__ProcessInfo *infos = must_allocate((count + 1) * sizeof(*infos));
+    AUTO_FREE Gpud__ProcessInfo **pointers =
+        must_allocate((count + 1) * sizeof(Gpud__ProcessInfo *));
+
+    Gpud__ProcessList list = GPUD__PROCESS_LIST__INIT;
+    list.processes = pointers;
+    LIST_FOREACH (other, &connections, link) {
+        if (!other->traceable || !peer_may_touch(&connection->peer, other->peer.uid))
+            continue;
+        Gpud__ProcessInfo *info = &infos[list.n_processes];
+        gpud__process_info__init(info);
+        info->pid = (uint32_t)other->peer.process.pid;
+        info->uid = other->peer.uid;
+        info->command = other->command;
+        info->session = other->member ? member_session(other->member)->id : 0;
+        info->cupti = other->cupti;
+        info->detail = other->cupti_detail;
+        pointers[list.n_processes++] = info;
+    }
+    connection_send(connection, MESSAGE(PROCESS_LIST, process_list, &list), -1);
+}
+
+static enum awaited stop_awaiting(struct connection *connection) {
+    enum awaited awaited = connection->awaited;
+    connection->awaited = AWAIT_NOTHING;
+    connection->awaited_session = NULL;
+    return awaited;
+}
+
+void requests_on_started(struct session *session) {
+    uint32_t pending[MAX_PIDS];
+    Gpud__Started started = GPUD__STARTED__INIT;
+    started.session = session->id;
+    started.token = session->launched_pid ? session->token : 0;
+    started.pending_pids = pending;
+    started.n_pending_pids = members_pending(session, pending, MAX_PIDS);
+
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections, link) {
+        if (connection->awaited_session == session && connection->awaited == AWAIT_STARTED) {
+            stop_awaiting(connection);
+            connection_send(connection, MESSAGE(STARTED, started, &started), -1);
+        }
+    }
+}
+
+void requests_on_finished(struct session *session, const Gpud__SessionInfo *outcome) {
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections, link) {
+        if (connection->awaited_session != session)
+            continue;
+        enum awaited awaited = stop_awaiting(connection);
+        if (!outcome->id)
+            connection_send_error(connection, -EIO, "cannot start a session: %s", outcome->note);
+        else if (awaited == AWAIT_READABLE)
+            lookups_begin(connection, LOOKUP_OPEN, outcome->id);
+        else
+            connection_send(connection,
+                            MESSAGE(SESSION_INFO, session_info, (Gpud__SessionInfo *)outcome), -1);
+    }
+}

@@ -1,0 +1,111 @@
+#include "router.h"
+
+#include "lookups.h"
+#include "members.h"
+#include "requests.h"
+
+static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
+    if (hello->version < 1 || hello->version > PROTOCOL_VERSION) {
+        connection_reject(connection, -EPROTONOSUPPORT,
+                          "the client speaks protocol %u, and gpud " GPUD_RELEASE
+                          " speaks 1 to %d; upgrade the daemon",
+                          hello->version, PROTOCOL_VERSION);
+        return;
+    }
+    connection->greeted = true;
+    connection->traceable = hello->traceable;
+    connection->inner_pid = (pid_t)MIN(hello->inner_pid, INT_MAX);
+    snprintf(connection->command, sizeof(connection->command), "%s", hello->command);
+    char *end;
+    long long rank = strtoll(hello->rank, &end, 10);
+    connection->rank = end != hello->rank && !*end && rank >= 0 ? rank : -1;
+
+    Gpud__Welcome welcome = GPUD__WELCOME__INIT;
+    welcome.version = PROTOCOL_VERSION;
+    welcome.release = GPUD_RELEASE;
+    connection_send(connection, MESSAGE(WELCOME, welcome, &welcome), -1);
+    if (hello->traceable && !hello->joining)
+        members_offer(connection);
+}
+
+/* Returns whether it was a message of a traceable process. */
+static bool route_traced(struct connection *connection, Gpud__Message **message, int *passed_fd) {
+    const Gpud__Message *m = *message;
+    switch (m->body_case) {
+    case GPUD__MESSAGE__BODY_JOIN:
+        members_on_join(connection, m->join, take_fd(passed_fd));
+        return true;
+    case GPUD__MESSAGE__BODY_READY:
+        members_on_ready(connection, m->ready->session);
+        return true;
+    case GPUD__MESSAGE__BODY_STOPPED:
+        members_on_stopped(connection, m->stopped->session);
+        return true;
+    case GPUD__MESSAGE__BODY_RANGE_BATCH:
+        members_on_batch(connection, message);
+        return true;
+    case GPUD__MESSAGE__BODY_ERROR:
+        members_on_failure(connection, m->error->text);
+        return true;
+    case GPUD__MESSAGE__BODY_PRESENCE:
+        connection->cupti = m->presence->cupti;
+        snprintf(connection->cupti_detail, sizeof(connection->cupti_detail), "%s",
+                 m->presence->detail);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void route_request(struct connection *connection, const Gpud__Message *message) {
+    switch (message->body_case) {
+    case GPUD__MESSAGE__BODY_START_REQUEST:
+        requests_start(connection, message->start_request);
+        break;
+    case GPUD__MESSAGE__BODY_STOP_REQUEST:
+        requests_stop(connection, message->stop_request);
+        break;
+    case GPUD__MESSAGE__BODY_PROCESSES_REQUEST:
+        requests_list_processes(connection);
+        break;
+    case GPUD__MESSAGE__BODY_OPEN_REQUEST:
+        lookups_begin(connection, LOOKUP_OPEN, message->open_request->session);
+        break;
+    case GPUD__MESSAGE__BODY_REMOVE_REQUEST:
+        lookups_begin(connection, LOOKUP_REMOVE, message->remove_request->session);
+        break;
+    case GPUD__MESSAGE__BODY_SESSIONS_REQUEST:
+        lookups_begin(connection, LOOKUP_LIST, 0);
+        break;
+    case GPUD__MESSAGE__BODY_STATUS_REQUEST:
+        lookups_begin(connection, LOOKUP_STATUS, 0);
+        break;
+    default:
+        connection_send_error(connection, -EOPNOTSUPP,
+                              "gpud " GPUD_RELEASE
+                              " does not know this message, or does not expect "
+                              "it on this connection");
+    }
+}
+
+void router_on_message(struct connection *connection, Gpud__Message **message, int *passed_fd) {
+    bool is_hello = (*message)->body_case == GPUD__MESSAGE__BODY_HELLO;
+    if (is_hello == connection->greeted)
+        connection_reject(connection, -EPROTO, "Hello must be the first message, and come once");
+    else if (is_hello)
+        on_hello(connection, (*message)->hello);
+    else if (connection->traceable && route_traced(connection, message, passed_fd))
+        return;
+    else if (connection->awaited != AWAIT_NOTHING)
+        connection_reject(connection, -EPROTO, "a request came before the last one was answered");
+    else
+        route_request(connection, *message);
+}
+
+void router_on_rejection(struct connection *connection, const char *why) {
+    members_on_failure(connection, why);
+}
+
+void router_on_close(struct connection *connection) {
+    members_on_close(connection);
+}

@@ -1,0 +1,194 @@
+#include "session.h"
+
+#include "housekeeping.h"
+#include "listener.h"
+#include "live_query.h"
+#include "log.h"
+#include "members.h"
+#include "requests.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+
+#define TICK_MS 50
+/* A process that has the library connects within a second of the daemon's start. */
+#define CONNECT_PATIENCE_NS (1500 * NS_PER_MS)
+/* Starting CUPTI waits for kernels that are running. */
+#define READY_PATIENCE_NS (5 * NS_PER_S)
+#define STOP_PATIENCE_NS ((DRAIN_MS + 2000) * NS_PER_MS)
+
+struct session_list sessions;
+static void (*when_none_left)(void);
+
+static void enter(struct session *session, enum session_state state) {
+    session->state = state;
+    session->state_since_ns = monotonic_ns();
+}
+
+static void on_handle_closed(uv_handle_t *handle) {
+    struct session *session = handle->data;
+    if (--session->open_handles == 0)
+        free(session);
+}
+
+static void close_handles(struct session *session) {
+    session->open_handles = 2;
+    uv_close((uv_handle_t *)&session->timer, on_handle_closed);
+    uv_close((uv_handle_t *)&session->poked, on_handle_closed);
+}
+
+static void finish(struct session *session) {
+    const Gpud__SessionInfo *outcome = ingest_outcome(session->ingest);
+    if (*outcome->note)
+        log_error("session %" PRIu64 ": %s", outcome->id, outcome->note);
+    else
+        log_info("session %" PRIu64 " is %s", outcome->id, outcome->state);
+
+    LIST_REMOVE(session, link);
+    members_free(session);
+    requests_on_finished(session, outcome);
+    ingest_free(session->ingest);
+    housekeeping_soon();
+    close_handles(session);
+    if (when_none_left && LIST_EMPTY(&sessions))
+        when_none_left();
+}
+
+static void announce_when_ready(struct session *session, bool stopping) {
+    int64_t waited_ns = monotonic_ns() - session->state_since_ns;
+    struct member_census census = members_census(session);
+    if (session->announced || (!stopping && !session->launched_pid &&
+                               ((census.starting && waited_ns < READY_PATIENCE_NS) ||
+                                (census.expected && waited_ns < CONNECT_PATIENCE_NS))))
+        return;
+    session->announced = true;
+    if (session->duration_ms)
+        session->stop_at_ns = monotonic_ns() + (int64_t)session->duration_ms * NS_PER_MS;
+    requests_on_started(session);
+}
+
+static bool should_stop(struct session *session) {
+    bool launcher_waits = session->launcher_id && connection_find(session->launcher_id);
+    return session->stop_wanted || ingest_phase(session->ingest) == INGEST_REFUSING ||
+           (session->stop_at_ns && monotonic_ns() >= session->stop_at_ns) ||
+           (LIST_EMPTY(&session->members) && !launcher_waits);
+}
+
+/* The one transition function. It runs only from the loop's own callbacks, never under a handler.
+ */
+static void advance(struct session *session) {
+    enum ingest_phase phase = ingest_phase(session->ingest);
+    if (phase == INGEST_DONE) {
+        finish(session);
+        return;
+    }
+    if (session->state == SESSION_OPENING && phase != INGEST_OPENING) {
+        session->id = ingest_session_id(session->ingest);
+        log_info("session %" PRIu64 " started for user %u", session->id, session->uid);
+        enter(session, SESSION_RECORDING);
+        members_start(session);
+    }
+    if (session->state == SESSION_RECORDING) {
+        members_reap(session);
+        if (should_stop(session))
+            listener_catch_up();
+        bool stopping = should_stop(session);
+        announce_when_ready(session, stopping);
+        if (stopping) {
+            enter(session, SESSION_DRAINING);
+            members_stop(session);
+        }
+    }
+    if (session->state == SESSION_DRAINING &&
+        (!members_census(session).stopping ||
+         monotonic_ns() - session->state_since_ns > STOP_PATIENCE_NS)) {
+        members_give_up(session);
+        live_queries_end(session->id);
+        ingest_seal(session->ingest);
+        enter(session, SESSION_SEALING);
+    }
+}
+
+static void on_tick(uv_timer_t *timer) {
+    advance(timer->data);
+}
+
+static void on_poked(uv_async_t *async) {
+    advance(async->data);
+}
+
+static void wake_loop(void *context) {
+    session_poke(context);
+}
+
+void session_poke(struct session *session) {
+    uv_async_send(&session->poked);
+}
+
+int session_new(struct connection *requester, const Gpud__StartRequest *request,
+                const char *command, struct session **session) {
+    struct daemon *daemon = requester->daemon;
+    uint64_t token;
+    if (getrandom(&token, sizeof(token), 0) != (ssize_t)sizeof(token))
+        return negative_errno();
+
+    struct session *made = must_allocate(sizeof(*made));
+    made->daemon = daemon;
+    made->token = token | 1;
+    made->uid = requester->peer.uid;
+    made->by_admin = requester->peer.admin;
+    made->duration_ms = MIN(request->duration_ms, UINT32_MAX * UINT64_C(1000));
+    gpud__options__init(&made->options);
+    if (request->options) {
+        made->options.all_api_calls = request->options->all_api_calls;
+        made->options.profiler_range = request->options->profiler_range;
+        made->options.arguments = request->options->arguments;
+    }
+    made->timer.data = made;
+    uv_timer_init(daemon->loop, &made->timer);
+    made->poked.data = made;
+    uv_async_init(daemon->loop, &made->poked, on_poked);
+
+    const struct config *config = &daemon->config;
+    uint64_t shared_bytes = MIN(config->retention.user_bytes, config->retention.total_bytes);
+    struct ingest_settings settings = {config->state_dir, made->uid,
+                                       command,           MIN(config->session_bytes, shared_bytes),
+                                       wake_loop,         made};
+    int r = ingest_start(&settings, &made->ingest);
+    if (r < 0) {
+        close_handles(made);
+        return r;
+    }
+    uv_timer_start(&made->timer, on_tick, TICK_MS, TICK_MS);
+    LIST_INSERT_HEAD(&sessions, made, link);
+    *session = made;
+    return 0;
+}
+
+struct session *session_find(uint64_t id) {
+    struct session *session;
+    LIST_FOREACH (session, &sessions, link)
+        if (id && session->id == id)
+            break;
+    return session;
+}
+
+void session_stop(struct session *session) {
+    session->stop_wanted = true;
+    session_poke(session);
+}
+
+void sessions_stop_all(void (*done)(void)) {
+    if (LIST_EMPTY(&sessions)) {
+        done();
+        return;
+    }
+    when_none_left = done;
+    struct session *session;
+    LIST_FOREACH (session, &sessions, link) {
+        if (session->state <= SESSION_RECORDING && !session->stop_wanted)
+            ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_WARNING,
+                            "the session was stopped early, because the daemon was");
+        session_stop(session);
+    }
+}

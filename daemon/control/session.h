@@ -1,0 +1,64 @@
+/* A session's life on the control loop, from the request to the sealed store.
+ *
+ *   OPENING ──store made──▶ RECORDING ──stop──▶ DRAINING ──all confirmed──▶ SEALING ──▶ gone
+ *
+ * A session stops on request, after its duration, when its processes have ended, when its store
+ * takes no more, and when the daemon stops. Once sealed it exists only in the catalogue. */
+#pragma once
+
+#include "connection.h"
+
+enum session_state {
+    SESSION_OPENING,
+    SESSION_RECORDING,
+    SESSION_DRAINING,
+    SESSION_SEALING
+};
+
+struct session {
+    LIST_ENTRY(session) link;
+    struct daemon *daemon;
+    enum session_state state;
+    uint64_t id; /* 0 while opening */
+    uint64_t token;
+    uid_t uid;
+    bool by_admin;
+    Gpud__Options options;
+    struct ingest *ingest;
+
+    /* members.c's. */
+    LIST_HEAD(, member) members;
+    uint32_t last_process;
+    /* Under `gpuctl run`: the connection that will bring the command's exit status, the command's
+     * PID, and its latest image. Otherwise 0. */
+    uint64_t launcher_id;
+    pid_t launched_pid;
+    uint32_t launched_process;
+    bool launched_ended;
+    int launched_wait_status;
+
+    /* session.c's. */
+    bool announced;
+    bool stop_wanted;
+    uint64_t duration_ms;
+    int64_t state_since_ns;
+    int64_t stop_at_ns;
+    int open_handles;
+    uv_async_t poked;
+    uv_timer_t timer;
+};
+
+LIST_HEAD(session_list, session);
+extern struct session_list sessions;
+
+/* The caller then adds its members. Returns 0 or a negative errno. */
+int session_new(struct connection *requester, const Gpud__StartRequest *request,
+                const char *command, struct session **session);
+struct session *session_find(uint64_t id);
+
+/* Does nothing to a session that is stopping already. */
+void session_stop(struct session *session);
+/* Has the session look at its members again, once the current message has been handled. */
+void session_poke(struct session *session);
+/* Calls `done` when the last session is sealed, which may be at once. */
+void sessions_stop_all(void (*done)(void));

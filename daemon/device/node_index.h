@@ -1,0 +1,6 @@
+/* The node's own numbering of its GPUs, from NVML, which is loaded at the first question. */
+#pragma once
+
+/* Returns the index that nvidia-smi shows for "GPU-…", or a negative errno: -ENOSYS without NVML,
+ * -ENODEV if it does not list that GPU. Any thread but the control loop's: it can block. */
+int node_index_of(const char *uuid);

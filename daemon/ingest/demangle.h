@@ -1,0 +1,15 @@
+/* Kernel names as their authors wrote them. */
+#pragma once
+
+#define DEMANGLED_MAX_BYTES 32768
+/* The demangler recurses about once for each byte of a name. */
+#define DEMANGLE_STACK_BYTES (32 << 20)
+
+struct demangled {
+    char name[DEMANGLED_MAX_BYTES];
+    char
+        short_name[DEMANGLED_MAX_BYTES]; /* without namespaces, template arguments and parameters */
+};
+
+/* A name that is not C++, or would come out too long, stands for itself in both. */
+void demangle(const char *mangled, struct demangled *out);

@@ -1,0 +1,428 @@
+#include "ingest.h"
+
+#include "batch.h"
+#include "demangle.h"
+#include "frame.h"
+#include "log.h"
+#include "seal.h"
+#include "units.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/wait.h>
+#include <uv.h>
+
+#define ROUND_NS (25 * NS_PER_MS)
+#define BUSY_ROUND_CELLS 8192
+#define MAX_QUEUED_BYTES (32 << 20)
+
+enum command_kind {
+    COMMAND_DESCRIBE,
+    COMMAND_ATTACH,
+    COMMAND_BATCH,
+    COMMAND_DETACH,
+    COMMAND_EXIT,
+    COMMAND_DIAGNOSE,
+    COMMAND_REFUSE_MORE,
+    COMMAND_SEAL
+};
+
+struct command {
+    STAILQ_ENTRY(command) link;
+    enum command_kind kind;
+    uint32_t process;
+    int64_t time_ns;
+    int number; /* a departure, a wait status or a severity */
+    int fd;
+    Gpud__Message *message; /* NULL for a batch that was dropped */
+    struct batch_counts counts;
+    size_t weight;
+    _Alignas(struct process_facts) char data[]; /* facts, or a text */
+};
+
+STAILQ_HEAD(commands, command);
+
+struct attached {
+    LIST_ENTRY(attached) link;
+    uint32_t process;
+    struct source *source; /* NULL if it sends batches */
+    struct batch_state batches;
+};
+
+struct ingest {
+    struct ingest_settings settings;
+    uv_thread_t thread;
+    uv_mutex_t lock;
+    uv_cond_t posted;
+    struct commands queue; /* under the lock */
+    _Atomic size_t queued_weight;
+    _Atomic uint64_t bytes;
+    _Atomic enum ingest_phase phase;
+
+    /* The worker's own, until a change of phase publishes them. */
+    Gpud__SessionInfo info;
+    char command[256];
+    struct failure failure;
+    struct trace trace;
+    bool broken;
+    int64_t committed_ns;
+    LIST_HEAD(, attached) processes;
+};
+
+static void set_phase(struct ingest *ingest, enum ingest_phase phase) {
+    ingest->phase = phase;
+    ingest->settings.notify(ingest->settings.context);
+}
+
+static void store_facts(struct trace *trace, uint32_t process, const struct process_facts *facts) {
+    WRITER_APPEND(trace->writer, TABLE_PROCESSES, cell_integer(process), cell_unless(facts->pid, 0),
+                  cell_unless(facts->inner_pid, 0), trace_string(trace, facts->command),
+                  trace_string(trace, facts->job), cell_unless(facts->rank, -1),
+                  trace_string(trace, facts->pod), trace_string(trace, facts->container),
+                  trace_time(trace, facts->start_ns));
+}
+
+static void store_exit(struct trace *trace, const struct command *command, int status) {
+    bool known = status != UNKNOWN_WAIT_STATUS;
+    bool killed = known && WIFSIGNALED(status);
+    WRITER_APPEND(trace->writer, TABLE_PROCESS_ENDS, cell_integer(command->process),
+                  trace_time(trace, command->time_ns),
+                  known && !killed ? cell_integer(WEXITSTATUS(status)) : NULL_CELL,
+                  killed ? cell_integer(WTERMSIG(status)) : NULL_CELL);
+    if (killed)
+        trace_diagnose(trace, command->process, SEVERITY_WARNING, command->time_ns,
+                       "the process was killed by signal %d (%s)", WTERMSIG(status),
+                       strsignal(WTERMSIG(status)));
+}
+
+static void attach(struct ingest *ingest, const struct command *command) {
+    struct trace *trace = &ingest->trace;
+    struct attached *attached = must_allocate(sizeof(*attached));
+    attached->process = command->process;
+    LIST_INSERT_HEAD(&ingest->processes, attached, link);
+    trace->any_joined = true;
+
+    int r =
+        command->fd < 0 ? 0 : source_new(trace, command->process, command->fd, &attached->source);
+    if (r == 0)
+        return;
+    trace_diagnose(trace, command->process, SEVERITY_ERROR, command->time_ns,
+                   "the process's shared memory cannot be read: %s",
+                   r == -EPROTONOSUPPORT ? "its libgpud.so is newer than the daemon; upgrade gpud"
+                   : r == -EBADMSG       ? "it is not a sealed gpud pool"
+                                         : strerror(-r));
+    trace_loss(trace, command->process, LOSS_ANY, REASON_MALFORMED, UNCOUNTED, command->time_ns, 0);
+}
+
+static struct attached *find_attached(struct ingest *ingest, uint32_t process) {
+    struct attached *attached;
+    LIST_FOREACH (attached, &ingest->processes, link)
+        if (attached->process == process)
+            break;
+    return attached;
+}
+
+static void detach(struct ingest *ingest, const struct command *command) {
+    struct attached *attached = find_attached(ingest, command->process);
+    int exit_code = -1;
+    if (attached && attached->source && !ingest->broken)
+        exit_code = source_finish(attached->source, command->number, command->time_ns);
+    if (command->number == DEPARTURE_UNRESPONSIVE)
+        trace_diagnose(&ingest->trace, command->process, SEVERITY_WARNING, command->time_ns,
+                       "the process did not confirm the stop in time; it may be suspended, or "
+                       "blocked in the driver");
+    if (command->number == DEPARTURE_FAILED)
+        trace_loss(&ingest->trace, command->process, LOSS_ANY, REASON_NOT_RECORDABLE, UNCOUNTED,
+                   command->time_ns, 0);
+    if (command->number == DEPARTURE_GONE)
+        store_exit(&ingest->trace, command,
+                   exit_code < 0 ? UNKNOWN_WAIT_STATUS : W_EXITCODE(exit_code, 0));
+    if (attached) {
+        LIST_REMOVE(attached, link);
+        source_free(attached->source);
+        free(attached);
+    }
+}
+
+static void carry_out(struct ingest *ingest, const struct command *command) {
+    struct trace *trace = &ingest->trace;
+    struct attached *attached;
+    switch (command->kind) {
+    case COMMAND_DESCRIBE:
+        store_facts(trace, command->process, (const struct process_facts *)command->data);
+        break;
+    case COMMAND_ATTACH:
+        attach(ingest, command);
+        break;
+    case COMMAND_BATCH:
+        attached = find_attached(ingest, command->process);
+        if (attached && command->message)
+            batch_store(trace, command->process, &attached->batches, command->message->range_batch);
+        else
+            batch_lose(trace, command->process, command->counts, REASON_DAEMON_BEHIND);
+        break;
+    case COMMAND_DETACH:
+        detach(ingest, command);
+        break;
+    case COMMAND_EXIT:
+        store_exit(trace, command, command->number);
+        break;
+    case COMMAND_DIAGNOSE:
+        trace_diagnose(trace, command->process, command->number, command->time_ns, "%s",
+                       command->data);
+        break;
+    case COMMAND_REFUSE_MORE:
+        trace->full = true;
+        break;
+    case COMMAND_SEAL:
+        ingest->info.end_epoch_ns =
+            ingest->info.start_epoch_ns + command->time_ns - trace->start_ns;
+        break;
+    }
+}
+
+static void free_commands(struct ingest *ingest, struct commands *commands) {
+    while (!STAILQ_EMPTY(commands)) {
+        struct command *command = STAILQ_FIRST(commands);
+        STAILQ_REMOVE_HEAD(commands, link);
+        ingest->queued_weight -= command->weight;
+        close_fd(&command->fd);
+        free_message(&command->message);
+        free(command);
+    }
+}
+
+static void obey(struct ingest *ingest, int64_t wait_ns) {
+    struct commands taken = STAILQ_HEAD_INITIALIZER(taken);
+    uv_mutex_lock(&ingest->lock);
+    if (STAILQ_EMPTY(&ingest->queue) && wait_ns)
+        uv_cond_timedwait(&ingest->posted, &ingest->lock, (uint64_t)wait_ns);
+    STAILQ_CONCAT(&taken, &ingest->queue);
+    uv_mutex_unlock(&ingest->lock);
+
+    struct command *command;
+    STAILQ_FOREACH (command, &taken, link)
+        carry_out(ingest, command);
+    free_commands(ingest, &taken);
+}
+
+/* Space in the pools is given back only once its rows are in the store. */
+static void commit(struct ingest *ingest) {
+    if (ingest->broken)
+        return;
+    int64_t now_ns = monotonic_ns();
+    ingest->broken = trace_commit(&ingest->trace, &ingest->failure) < 0;
+    if (ingest->broken)
+        return;
+    ingest->committed_ns = now_ns;
+    ingest->bytes = writer_bytes(ingest->trace.writer);
+    struct attached *attached;
+    LIST_FOREACH (attached, &ingest->processes, link)
+        if (attached->source)
+            source_recycle(attached->source);
+}
+
+/* Returns whether there was so much that the next round should follow at once. */
+static bool read_round(struct ingest *ingest) {
+    bool busy = false;
+    struct attached *attached;
+    LIST_FOREACH (attached, &ingest->processes, link) {
+        if (attached->source && !ingest->broken &&
+            source_read(attached->source) >= BUSY_ROUND_CELLS) {
+            busy = true;
+            commit(ingest);
+        }
+    }
+    commit(ingest);
+    return busy;
+}
+
+static void record_outcome(struct ingest *ingest) {
+    struct trace *trace = &ingest->trace;
+    char size[UNITS_TEXT_BYTES];
+    if (trace->full) {
+        trace_diagnose(trace, NO_PROCESS, SEVERITY_ERROR, monotonic_ns(),
+                       "the session was stopped at a size limit, with %s stored; trace for less "
+                       "time, or raise the limits under [storage] in gpud.conf",
+                       units_format_size(ingest->bytes, size));
+        trace_loss(trace, NO_PROCESS, LOSS_ANY, REASON_SIZE_LIMIT, UNCOUNTED, monotonic_ns(), 0);
+    }
+    trace_explain_gaps(trace);
+    commit(ingest);
+    ingest->info.state = ingest->broken || trace->full ? STATE_INTERRUPTED : STATE_COMPLETE;
+    if (!ingest->broken)
+        return;
+
+    /* This may well fail too, and then the catalogue's note is what tells. */
+    struct failure ignored;
+    ingest->info.note = ingest->failure.text;
+    writer_recover(trace->writer);
+    trace_diagnose(trace, NO_PROCESS, SEVERITY_ERROR, monotonic_ns(), "%s", ingest->failure.text);
+    trace_loss(trace, NO_PROCESS, LOSS_ANY, REASON_WRITE_FAILED, UNCOUNTED, ingest->committed_ns,
+               0);
+    trace_commit(trace, &ignored);
+}
+
+static void record(struct ingest *ingest) {
+    bool busy = false;
+    set_phase(ingest, INGEST_RUNNING);
+    while (!ingest->info.end_epoch_ns) {
+        obey(ingest, busy ? 0 : LIST_EMPTY(&ingest->processes) ? NS_PER_S : ROUND_NS);
+        busy = read_round(ingest);
+        if ((ingest->broken || ingest->trace.full) && ingest->phase == INGEST_RUNNING)
+            set_phase(ingest, INGEST_REFUSING);
+    }
+    record_outcome(ingest);
+
+    struct failure failure;
+    sqlite3 *db = writer_finish(ingest->trace.writer);
+    if (seal_store(ingest->settings.directory, &ingest->info, db, &failure) < 0 &&
+        !ingest->broken) {
+        ingest->failure = failure;
+        ingest->info.note = ingest->failure.text;
+    }
+    ingest->info.bytes = ingest->bytes;
+}
+
+static void run(void *context) {
+    struct ingest *ingest = context;
+    const char *directory = ingest->settings.directory;
+    int lock = catalogue_add(directory, &ingest->info, &ingest->failure);
+    if (lock >= 0 &&
+        writer_new(directory, &ingest->info, &ingest->trace.writer, &ingest->failure) == 0) {
+        record(ingest);
+    } else {
+        struct failure ignored;
+        if (lock >= 0)
+            catalogue_remove(directory, ingest->info.id, &ignored);
+        ingest->info.id = 0;
+        ingest->info.note = ingest->failure.text;
+    }
+    close_fd(&lock);
+    set_phase(ingest, INGEST_DONE);
+}
+
+int ingest_start(const struct ingest_settings *settings, struct ingest **ingest) {
+    struct ingest *made = must_allocate(sizeof(*made));
+    made->settings = *settings;
+    made->trace = (struct trace){.start_ns = monotonic_ns(), .limit_bytes = settings->limit_bytes};
+    gpud__session_info__init(&made->info);
+    made->info.start_epoch_ns = clock_ns(CLOCK_REALTIME);
+    made->info.uid = settings->uid;
+    made->info.command = made->command;
+    snprintf(made->command, sizeof(made->command), "%s", settings->command);
+    STAILQ_INIT(&made->queue);
+    uv_mutex_init(&made->lock);
+    uv_cond_init(&made->posted);
+
+    uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, DEMANGLE_STACK_BYTES};
+    int r = uv_thread_create_ex(&made->thread, &options, run, made);
+    if (r < 0) {
+        free(made);
+        return r;
+    }
+    *ingest = made;
+    return 0;
+}
+
+void ingest_free(struct ingest *ingest) {
+    uv_thread_join(&ingest->thread);
+    free_commands(ingest, &ingest->queue);
+    uv_cond_destroy(&ingest->posted);
+    uv_mutex_destroy(&ingest->lock);
+    free(ingest);
+}
+
+enum ingest_phase ingest_phase(const struct ingest *ingest) {
+    return ingest->phase;
+}
+
+uint64_t ingest_bytes(const struct ingest *ingest) {
+    return ingest->bytes;
+}
+
+uint64_t ingest_session_id(const struct ingest *ingest) {
+    return ingest->info.id;
+}
+
+const Gpud__SessionInfo *ingest_outcome(const struct ingest *ingest) {
+    return &ingest->info;
+}
+
+static struct command *new_command(enum command_kind kind, uint32_t process, int number,
+                                   size_t data_bytes) {
+    struct command *command = must_allocate(sizeof(*command) + data_bytes);
+    command->kind = kind;
+    command->process = process;
+    command->time_ns = monotonic_ns();
+    command->number = number;
+    command->fd = -1;
+    return command;
+}
+
+static void post(struct ingest *ingest, struct command *command) {
+    uv_mutex_lock(&ingest->lock);
+    STAILQ_INSERT_TAIL(&ingest->queue, command, link);
+    uv_cond_signal(&ingest->posted);
+    uv_mutex_unlock(&ingest->lock);
+}
+
+void ingest_describe(struct ingest *ingest, uint32_t process, const struct process_facts *facts) {
+    struct command *command = new_command(COMMAND_DESCRIBE, process, 0, sizeof(*facts));
+    memcpy(command->data, facts, sizeof(*facts));
+    post(ingest, command);
+}
+
+void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd) {
+    struct command *command = new_command(COMMAND_ATTACH, process, 0, 0);
+    command->fd = pool_fd;
+    post(ingest, command);
+}
+
+void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *message) {
+    const Gpud__RangeBatch *batch = message->range_batch;
+    struct command *command = new_command(COMMAND_BATCH, process, 0, 0);
+    command->counts = batch_count(batch);
+    if (ingest->queued_weight < MAX_QUEUED_BYTES) {
+        command->message = message;
+        /* Roughly its size in memory. */
+        command->weight =
+            gpud__message__get_packed_size(message) +
+            (batch->n_ranges + batch->n_marks + batch->n_counters + 2) * sizeof(Gpud__Range);
+        ingest->queued_weight += command->weight;
+    } else {
+        free_message(&message);
+    }
+    post(ingest, command);
+}
+
+void ingest_detach(struct ingest *ingest, uint32_t process, enum departure departure) {
+    post(ingest, new_command(COMMAND_DETACH, process, departure, 0));
+}
+
+void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status) {
+    post(ingest, new_command(COMMAND_EXIT, process, wait_status, 0));
+}
+
+void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity severity,
+                     const char *format, ...) {
+    enum {
+        TEXT_BYTES = 512
+    };
+    struct command *command = new_command(COMMAND_DIAGNOSE, process, severity, TEXT_BYTES);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(command->data, TEXT_BYTES, format, arguments);
+    va_end(arguments);
+    post(ingest, command);
+}
+
+void ingest_refuse_more(struct ingest *ingest) {
+    post(ingest, new_command(COMMAND_REFUSE_MORE, NO_PROCESS, 0, 0));
+}
+
+void ingest_seal(struct ingest *ingest) {
+    post(ingest, new_command(COMMAND_SEAL, NO_PROCESS, 0, 0));
+}

@@ -1,0 +1,66 @@
+/* A session's worker: the thread that lists the session, reads its processes' pools into its store
+ * and seals it. Sessions therefore run in parallel, and the control loop never waits for a disk.
+ *
+ * The control loop makes all these calls. They queue a command and return at once, and commands
+ * are carried out in order. Processes are numbered by the caller, from 1. */
+#pragma once
+
+#include "source.h"
+
+struct ingest;
+
+struct ingest_settings {
+    const char *directory; /* must outlive the worker */
+    uid_t uid;
+    const char *command;
+    uint64_t limit_bytes;
+    void (*notify)(void *context); /* on the worker's thread, after each change of phase */
+    void *context;
+};
+
+enum ingest_phase {
+    INGEST_OPENING,
+    INGEST_RUNNING,
+    INGEST_REFUSING, /* the store is full or cannot be written: the session should stop */
+    INGEST_DONE      /* sealed, or never opened */
+};
+
+struct process_facts {
+    pid_t pid;
+    pid_t inner_pid; /* 0 if unknown */
+    int64_t rank;    /* -1 if unknown */
+    int64_t start_ns;
+    char job[32];
+    char pod[48];
+    char container[72];
+    char command[4096];
+};
+
+int ingest_start(const struct ingest_settings *settings, struct ingest **ingest);
+/* Only in INGEST_DONE. */
+void ingest_free(struct ingest *ingest);
+
+enum ingest_phase ingest_phase(const struct ingest *ingest);
+uint64_t ingest_bytes(const struct ingest *ingest);
+/* After INGEST_OPENING: 0 if the store could not be made. */
+uint64_t ingest_session_id(const struct ingest *ingest);
+/* Only in INGEST_DONE. Its note says what went wrong, if anything did. */
+const Gpud__SessionInfo *ingest_outcome(const struct ingest *ingest);
+
+/* Again for the same process, to say more about it. */
+void ingest_describe(struct ingest *ingest, uint32_t process, const struct process_facts *facts);
+/* Takes over the descriptor, which is -1 for a process that sends batches. */
+void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd);
+/* Takes over the message, a RangeBatch. */
+void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *message);
+void ingest_detach(struct ingest *ingest, uint32_t process, enum departure departure);
+
+#define UNKNOWN_WAIT_STATUS (-1)
+
+void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status);
+void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity severity,
+                     const char *format, ...) PRINTF_LIKE(4, 5);
+/* Treats the store as full, for a limit that sessions share. */
+void ingest_refuse_more(struct ingest *ingest);
+/* The last command, after every process is detached. */
+void ingest_seal(struct ingest *ingest);

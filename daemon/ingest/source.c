@@ -1,0 +1,295 @@
+#include "source.h"
+
+#include "pool_reader.h"
+#include "work.h"
+
+#define MAX_EARLY_ENDS 65536
+#define MAX_DIAGNOSTICS 1000
+
+/* A start/end range can end on another thread, whose chunk we may read first. The beginning was
+ * published before the end was, so the next read finds it. */
+struct early_end {
+    int64_t id;
+    int64_t time;
+    int64_t payload_string; /* if the payload is text */
+    struct cell payload;
+};
+
+struct early_ends {
+    size_t count;
+    size_t capacity;
+    struct early_end *list;
+};
+
+struct source {
+    struct trace *trace;
+    uint32_t process;
+    struct pool_reader *reader;
+    int64_t last_read_ns;
+    uint64_t reported[LOSS_KIND_COUNT][LOSS_REASON_COUNT]; /* of the pool's counts */
+    uint64_t dropped[LOSS_KIND_COUNT][LOSS_REASON_COUNT];  /* here, and not reported yet */
+    struct early_ends early;
+    uint64_t stray_ends;
+    uint32_t diagnostics;
+    struct name_warnings warnings;
+};
+
+int source_new(struct trace *trace, uint32_t process, int pool_fd, struct source **source) {
+    struct source *made = calloc(1, sizeof(*made));
+    int r = made ? pool_reader_new(pool_fd, &made->reader) : -ENOMEM;
+    if (r < 0) {
+        free(made);
+        return r;
+    }
+    made->trace = trace;
+    made->process = process;
+    made->last_read_ns = trace->start_ns;
+    *source = made;
+    return 0;
+}
+
+void source_free(struct source *source) {
+    if (!source)
+        return;
+    pool_reader_free(source->reader);
+    free(source->early.list);
+    free(source);
+}
+
+static void define_name(struct source *source, struct pool_stream *stream,
+                        const union record *record) {
+    bool repaired = false;
+    stream->names[record->name.slot] =
+        source->trace->full ? 0
+                            : (uint32_t)trace_intern(source->trace, (const char *)(record + 1),
+                                                     record->name.length, &repaired);
+    trace_warn_of_names(source->trace, source->process, &source->warnings, record->name.truncated,
+                        repaired);
+}
+
+static struct cell name_in(const struct pool_stream *stream, uint16_t slot) {
+    return cell_unless(slot < NAME_SLOTS ? stream->names[slot] : 0, 0);
+}
+
+/* `*text` is for the caller to free. */
+static struct cell string_cell(struct source *source, int64_t id, char **text) {
+    *text = id ? writer_read_string(source->trace->writer, id) : NULL;
+    return cell_text(*text);
+}
+
+static int64_t payload_string(const struct pool_stream *stream, const struct record_event *event) {
+    return event->value_type == VALUE_TEXT ? name_in(stream, event->value.slot).integer : 0;
+}
+
+static struct cell payload_number(const struct record_event *event) {
+    if (event->value_type == VALUE_REAL)
+        return cell_real(event->value.as_real);
+    /* SQLite has no unsigned integers. */
+    if (event->value_type == VALUE_UNSIGNED && event->value.as_signed < 0)
+        return cell_real((double)event->value.as_unsigned);
+    bool integer = event->value_type == VALUE_SIGNED || event->value_type == VALUE_UNSIGNED;
+    return integer ? cell_integer(event->value.as_signed) : NULL_CELL;
+}
+
+static bool try_end(struct source *source, const struct early_end *end) {
+    AUTO_FREE char *text = NULL;
+    struct cell payload =
+        end->payload_string ? string_cell(source, end->payload_string, &text) : end->payload;
+    return writer_end_range(source->trace->writer, end->id, end->time, payload);
+}
+
+static void store_end(struct source *source, const struct pool_stream *stream,
+                      const struct record_event *event) {
+    struct early_end end = {trace_row_id(source->process, event->id),
+                            trace_time(source->trace, event->time_ns).integer,
+                            payload_string(stream, event), payload_number(event)};
+    if (try_end(source, &end) || source->trace->full)
+        return;
+
+    struct early_ends *early = &source->early;
+    if (early->count == early->capacity) {
+        size_t capacity = MAX(2 * early->capacity, 64);
+        struct early_end *grown =
+            capacity <= MAX_EARLY_ENDS ? reallocarray(early->list, capacity, sizeof(end)) : NULL;
+        if (!grown) {
+            source->dropped[LOSS_RANGE_END][REASON_DAEMON_BEHIND]++;
+            return;
+        }
+        early->list = grown;
+        early->capacity = capacity;
+    }
+    early->list[early->count++] = end;
+}
+
+#define EVENT_COLUMNS(stream, event, payload)                                                      \
+    cell_integer((stream)->tid), name_in(stream, (event)->name), name_in(stream, (event)->domain), \
+        cell_unless((event)->category, 0), name_in(stream, (event)->category_name),                \
+        (event)->has_color ? cell_integer((event)->color) : NULL_CELL, (payload)
+
+static void store_event(struct source *source, const struct pool_stream *stream,
+                        const struct record_event *event) {
+    struct trace *trace = source->trace;
+    struct cell process = cell_integer(source->process);
+    struct cell time = trace_time(trace, event->time_ns);
+    AUTO_FREE char *text = NULL;
+    struct cell payload = event->value_type == VALUE_TEXT
+                              ? string_cell(source, payload_string(stream, event), &text)
+                              : payload_number(event);
+
+    if (event->type == RECORD_RANGE_BEGIN)
+        WRITER_APPEND(trace->writer, TABLE_RANGES,
+                      cell_integer(trace_row_id(source->process, event->id)), time, NULL_CELL,
+                      NULL_CELL, cell_unless((int64_t)(event->parent_id & ID_MASK), 0),
+                      cell_integer(event->depth), EVENT_COLUMNS(stream, event, payload));
+    else if (event->type == RECORD_MARK)
+        WRITER_APPEND(trace->writer, TABLE_MARKS, process, time,
+                      EVENT_COLUMNS(stream, event, payload));
+    else
+        WRITER_APPEND(trace->writer, TABLE_COUNTERS, process, time, cell_integer(stream->tid),
+                      name_in(stream, event->name), payload_number(event));
+}
+
+static bool store_diagnostic(struct source *source, const struct pool_stream *stream,
+                             const struct record_diagnostic *diagnostic) {
+    AUTO_FREE char *message = NULL;
+    string_cell(source, name_in(stream, diagnostic->message).integer, &message);
+    if (!message || diagnostic->severity >= SEVERITY_COUNT)
+        return false;
+    if (source->diagnostics++ < MAX_DIAGNOSTICS)
+        trace_diagnose(source->trace, source->process, diagnostic->severity, diagnostic->time_ns,
+                       "%s", message);
+    else
+        source->dropped[LOSS_METADATA][REASON_SIZE_LIMIT]++;
+    return true;
+}
+
+/* Returns false for a record that makes no sense. */
+static bool store_record(struct source *source, const struct pool_stream *stream,
+                         const union record *record) {
+    struct trace *trace = source->trace;
+    uint32_t process = source->process;
+    switch (record->type) {
+    case RECORD_RANGE_BEGIN:
+    case RECORD_MARK:
+    case RECORD_COUNTER:
+        store_event(source, stream, &record->event);
+        return true;
+    case RECORD_RANGE_END:
+        store_end(source, stream, &record->event);
+        return true;
+    case RECORD_CALL:
+        return work_store_call(trace, process, stream->tid, &record->call,
+                               name_in(stream, record->call.name));
+    case RECORD_KERNEL:
+        work_store_kernel(trace, process, &record->kernel, name_in(stream, record->work.name));
+        return true;
+    case RECORD_MEMCPY:
+    case RECORD_MEMSET:
+    case RECORD_ALLOCATION:
+        work_store_memory(trace, process, &record->memory);
+        return true;
+    case RECORD_DEVICE:
+        work_store_device(trace, process, &record->device, name_in(stream, record->device.name));
+        return true;
+    case RECORD_LABEL:
+        if (record->label.subject >= LABEL_SUBJECT_COUNT)
+            return false;
+        WRITER_APPEND(trace->writer, TABLE_LABELS, cell_integer(process),
+                      cell_integer(record->label.subject), cell_integer(record->label.key),
+                      name_in(stream, record->label.name));
+        return true;
+    case RECORD_CLOCK:
+        WRITER_APPEND(trace->writer, TABLE_CLOCKS, cell_integer(process),
+                      trace_time(trace, record->clock.monotonic_ns),
+                      cell_integer(record->clock.cupti_ns));
+        return true;
+    case RECORD_DIAGNOSTIC:
+        return store_diagnostic(source, stream, &record->diagnostic);
+    case RECORD_GAP:
+        if (record->gap.kind >= LOSS_KIND_COUNT || record->gap.reason >= LOSS_REASON_COUNT)
+            return false;
+        trace_loss(trace, process, record->gap.kind, record->gap.reason, UNCOUNTED,
+                   record->gap.start_ns, record->gap.end_ns);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool is_sound_name(const struct record_name *name, uint32_t cells_after) {
+    return name->slot > 0 && name->slot < NAME_SLOTS && name->length <= NAME_MAX_BYTES &&
+           record_text_cells(name->length) <= cells_after;
+}
+
+static void consume(void *context, struct pool_stream *stream, const union record *records,
+                    uint32_t count) {
+    struct source *source = context;
+    for (uint32_t i = 0; i < count; i++) {
+        const union record *record = &records[i];
+        if (record->type == RECORD_NAME && is_sound_name(&record->name, count - i - 1)) {
+            define_name(source, stream, record);
+            i += record_text_cells(record->name.length);
+        } else if (source->trace->full && record->type != RECORD_RANGE_END) {
+            source->dropped[record_loss_kind(record->type)][REASON_SIZE_LIMIT]++;
+        } else if (!store_record(source, stream, record)) {
+            source->dropped[LOSS_ANY][REASON_MALFORMED]++;
+        }
+    }
+    trace_note_cells(source->trace, count);
+}
+
+static void report_losses(struct source *source) {
+    const struct pool *pool = pool_reader_header(source->reader);
+    int64_t now_ns = monotonic_ns();
+    for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++) {
+        for (size_t reason = 0; reason < LOSS_REASON_COUNT; reason++) {
+            uint64_t total = atomic_load_explicit(&pool->lost[kind][reason], memory_order_relaxed);
+            uint64_t count = total - source->reported[kind][reason] + source->dropped[kind][reason];
+            source->reported[kind][reason] = total;
+            source->dropped[kind][reason] = 0;
+            if (count)
+                trace_loss(source->trace, source->process, kind, reason,
+                           (int64_t)MIN(count, ID_MASK), source->last_read_ns, now_ns);
+        }
+    }
+    source->last_read_ns = now_ns;
+}
+
+size_t source_read(struct source *source) {
+    struct early_ends waiting = source->early;
+    source->early = (struct early_ends){0};
+    size_t cells = pool_reader_drain(source->reader, consume, source);
+    for (size_t i = 0; i < waiting.count; i++)
+        if (!try_end(source, &waiting.list[i]) && !source->trace->full)
+            source->stray_ends++;
+    free(waiting.list);
+
+    report_losses(source);
+    source->trace->any_cuda |= (pool_reader_header(source->reader)->flags & POOL_SAW_CUDA) != 0;
+    return cells;
+}
+
+void source_recycle(struct source *source) {
+    pool_reader_recycle(source->reader);
+}
+
+int source_finish(struct source *source, enum departure departure, int64_t time_ns) {
+    struct trace *trace = source->trace;
+    const struct pool *pool = pool_reader_header(source->reader);
+    /* Before the reads: a process that is only slow may still be delivering. */
+    int64_t undelivered_since_ns = pool->undelivered_since_ns;
+    source_read(source);
+    source_read(source);
+
+    if (departure <= DEPARTURE_GONE && pool_reader_left_some(source->reader))
+        trace_loss(trace, source->process, LOSS_ANY, REASON_MALFORMED, UNCOUNTED, 0, time_ns);
+    if (departure != DEPARTURE_STOPPED && undelivered_since_ns)
+        trace_loss(trace, source->process, LOSS_DEVICE_RECORD,
+                   departure == DEPARTURE_GONE ? REASON_PROCESS_ENDED : REASON_UNRESPONSIVE,
+                   UNCOUNTED, undelivered_since_ns, time_ns);
+    if (source->stray_ends)
+        trace_diagnose(trace, source->process, SEVERITY_INFO, time_ns,
+                       "%llu range ends matched no open range, and were ignored",
+                       (unsigned long long)source->stray_ends);
+    return pool->flags & POOL_EXITED ? pool->exit_code & 0xff : -1;
+}

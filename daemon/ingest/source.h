@@ -1,0 +1,24 @@
+/* One process image's pool, read into a trace. It belongs to the session's ingest thread. */
+#pragma once
+
+#include "trace.h"
+
+struct source;
+
+enum departure {
+    DEPARTURE_STOPPED, /* it confirmed that all is in the pool */
+    DEPARTURE_GONE,    /* it ended, called exec, or lost its connection */
+    DEPARTURE_UNRESPONSIVE,
+    DEPARTURE_FAILED /* it could not record, or broke the protocol */
+};
+
+/* Fails as pool_reader_new does. The descriptor stays the caller's. */
+int source_new(struct trace *trace, uint32_t process, int pool_fd, struct source **source);
+void source_free(struct source *source);
+
+/* Appends rows for all that is new, losses included. Returns how many cells it read. */
+size_t source_read(struct source *source);
+/* Once those rows are committed. */
+void source_recycle(struct source *source);
+/* The last read, which also says what the process took with it. Returns its exit code, or -1. */
+int source_finish(struct source *source, enum departure departure, int64_t time_ns);

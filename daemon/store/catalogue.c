@@ -1,0 +1,263 @@
+#include "catalogue.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#define CATALOGUE_FORMAT 1
+#define BUSY_MS 20000
+
+static const char schema[] =
+    "BEGIN IMMEDIATE;"
+    "CREATE TABLE IF NOT EXISTS sessions (id INTEGER PRIMARY KEY AUTOINCREMENT, uid INT,"
+    " state TEXT, start_ns INT, end_ns INT, command TEXT, note TEXT);"
+    "PRAGMA user_version = 1;"
+    "COMMIT";
+
+static const char *const store_suffixes[] = {"", "-wal", "-shm", "-journal", ".sealing", ".lock"};
+
+int catalogue_user_directory(char directory[PATH_MAX], struct failure *failure) {
+    const char *state = getenv("XDG_STATE_HOME");
+    const char *home = getenv("HOME");
+    if (state && *state)
+        snprintf(directory, PATH_MAX, "%s/gpud", state);
+    else if (home && *home)
+        snprintf(directory, PATH_MAX, "%s/.local/state/gpud", home);
+    else
+        return fail(failure, -ENOENT, "neither XDG_STATE_HOME nor HOME is set; set one");
+    return 0;
+}
+
+void catalogue_store_path(const char *directory, uint64_t id, const char *suffix,
+                          char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%s/session-%" PRIu64 ".db%s", directory, id, suffix);
+}
+
+static void catalogue_path(const char *directory, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%s/catalogue.db", directory);
+}
+
+/* The caller closes `db` whatever the result. */
+static int open_catalogue(const char *directory, sqlite3 **db, struct failure *failure) {
+    char path[PATH_MAX];
+    catalogue_path(directory, path);
+    int64_t format = 0;
+    if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK ||
+        sqlite3_busy_timeout(*db, BUSY_MS) != SQLITE_OK ||
+        database_integer(*db, "PRAGMA user_version", &format) != SQLITE_OK)
+        return fail_database(failure, *db, path);
+    if (format > CATALOGUE_FORMAT)
+        return fail(failure, -EPROTONOSUPPORT,
+                    "%s has format %" PRId64
+                    ", from a newer gpud; upgrade, or use another directory",
+                    path, format);
+    return format ? 0 : database_exec(*db, schema, path, failure);
+}
+
+static int make_directories(const char *directory) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/", directory);
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        /* Owners must be able to reach their sealed stores in the system daemon's. */
+        if (mkdir(path, geteuid() == 0 ? 0711 : 0700) < 0 && errno != EEXIST)
+            return negative_errno();
+        *slash = '/';
+    }
+    return 0;
+}
+
+int catalogue_create(const char *directory, struct failure *failure) {
+    char path[PATH_MAX];
+    catalogue_path(directory, path);
+    int r = make_directories(directory);
+    if (r == 0 && faccessat(AT_FDCWD, directory, W_OK | X_OK, AT_EACCESS) < 0)
+        r = negative_errno();
+    /* Not open(): closing any descriptor of a file drops SQLite's locks on it. */
+    if (r == 0 && mknod(path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+        r = negative_errno();
+    if (r < 0)
+        return fail(failure, r, "cannot use %s for sessions: %s", directory, strerror(-r));
+    AUTO_CLOSE_DB sqlite3 *db = NULL;
+    return open_catalogue(directory, &db, failure);
+}
+
+int catalogue_claim(const char *directory, uint64_t id) {
+    char path[PATH_MAX];
+    catalogue_store_path(directory, id, ".lock", path);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return negative_errno();
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK ? -EBUSY : negative_errno();
+    return take_fd(&fd);
+}
+
+/* `sql` is SQLite's to free, and NULL without memory. */
+static int exec_formatted(sqlite3 *db, char *sql, struct failure *failure) {
+    int r = sql ? database_exec(db, sql, "cannot update the catalogue", failure)
+                : fail(failure, -ENOMEM, "out of memory");
+    sqlite3_free(sql);
+    return r;
+}
+
+int catalogue_add(const char *directory, Gpud__SessionInfo *session, struct failure *failure) {
+    AUTO_CLOSE_DB sqlite3 *db = NULL;
+    int r = open_catalogue(directory, &db, failure);
+    if (r == 0)
+        r = exec_formatted(db,
+                           sqlite3_mprintf("BEGIN IMMEDIATE; INSERT INTO sessions VALUES "
+                                           "(NULL, %u, %Q, %lld, 0, %Q, '')",
+                                           session->uid, STATE_RECORDING,
+                                           (long long)session->start_epoch_ns, session->command),
+                           failure);
+    if (r < 0)
+        return r;
+
+    /* Locked before it is listed, so that no other daemon takes it for abandoned. */
+    uint64_t id = (uint64_t)sqlite3_last_insert_rowid(db);
+    AUTO_CLOSE int lock = catalogue_claim(directory, id);
+    if (lock < 0)
+        return fail(failure, lock, "cannot lock a store in %s: %s", directory, strerror(-lock));
+    r = database_exec(db, "COMMIT", "cannot update the catalogue", failure);
+    if (r < 0)
+        return r;
+    session->id = id;
+    return take_fd(&lock);
+}
+
+int catalogue_finish(const char *directory, const Gpud__SessionInfo *session,
+                     struct failure *failure) {
+    AUTO_CLOSE_DB sqlite3 *db = NULL;
+    int r = open_catalogue(directory, &db, failure);
+    if (r == 0)
+        r = exec_formatted(
+            db,
+            sqlite3_mprintf(
+                "UPDATE sessions SET state = %Q, end_ns = %lld, note = %Q WHERE id = %llu",
+                session->state, (long long)session->end_epoch_ns, session->note,
+                (unsigned long long)session->id),
+            failure);
+    if (r < 0)
+        return r;
+    char path[PATH_MAX];
+    catalogue_store_path(directory, session->id, ".lock", path);
+    unlink(path);
+    return 0;
+}
+
+int catalogue_remove(const char *directory, uint64_t id, struct failure *failure) {
+    /* Files first: that frees the room which the catalogue's own journal may need. */
+    for (size_t i = 0; i < ARRAY_SIZE(store_suffixes); i++) {
+        char path[PATH_MAX];
+        catalogue_store_path(directory, id, store_suffixes[i], path);
+        if (unlink(path) < 0 && errno != ENOENT)
+            return fail(failure, negative_errno(), "cannot delete %s: %m", path);
+    }
+    AUTO_CLOSE_DB sqlite3 *db = NULL;
+    int r = open_catalogue(directory, &db, failure);
+    if (r < 0)
+        return r;
+    return exec_formatted(
+        db, sqlite3_mprintf("DELETE FROM sessions WHERE id = %llu", (unsigned long long)id),
+        failure);
+}
+
+int catalogue_remove_ended(const char *directory, const Gpud__SessionInfo *session,
+                           struct failure *failure) {
+    /* One that is listed as recording may have lost its daemon, or not fitted on the disk. */
+    uint64_t id = session->id;
+    AUTO_CLOSE int lock = session_info_is_recording(session) ? catalogue_claim(directory, id) : -1;
+    if (lock == -EBUSY)
+        return fail(failure, -EBUSY,
+                    "session %" PRIu64 " is still recording; run gpuctl stop --session %" PRIu64
+                    " first",
+                    id, id);
+    return catalogue_remove(directory, id, failure);
+}
+
+int catalogue_fail_missing(uint64_t id, struct failure *failure) {
+    if (!id)
+        return fail(failure, -ENOENT,
+                    "you have no sessions; make one with gpuctl run or gpuctl start");
+    return fail(failure, -ENOENT, "you have no session %" PRIu64 "; see gpuctl sessions", id);
+}
+
+static uint64_t file_bytes(const char *directory, uint64_t id, const char *suffix) {
+    char path[PATH_MAX];
+    struct stat status;
+    catalogue_store_path(directory, id, suffix, path);
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+static char *copy_column(sqlite3_stmt *row, int column) {
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return strdup(text ? text : "");
+}
+
+static int append_row(const char *directory, sqlite3_stmt *row, Gpud__SessionList *list) {
+    Gpud__SessionInfo **grown =
+        reallocarray(list->sessions, list->n_sessions + 1, sizeof(Gpud__SessionInfo *));
+    if (!grown)
+        return -ENOMEM;
+    list->sessions = grown;
+    Gpud__SessionInfo *session = malloc(sizeof(*session));
+    if (!session)
+        return -ENOMEM;
+    list->sessions[list->n_sessions++] = session;
+
+    gpud__session_info__init(session);
+    session->id = (uint64_t)sqlite3_column_int64(row, 0);
+    session->uid = (uint32_t)sqlite3_column_int64(row, 1);
+    session->state = copy_column(row, 2);
+    session->start_epoch_ns = sqlite3_column_int64(row, 3);
+    session->end_epoch_ns = sqlite3_column_int64(row, 4);
+    session->command = copy_column(row, 5);
+    session->note = copy_column(row, 6);
+    session->bytes =
+        file_bytes(directory, session->id, "") + file_bytes(directory, session->id, "-wal");
+    return session->state && session->command && session->note ? 0 : -ENOMEM;
+}
+
+int catalogue_list(const char *directory, uid_t uid, uint64_t id, Gpud__SessionList *list,
+                   struct failure *failure) {
+    char path[PATH_MAX];
+    catalogue_path(directory, path);
+    if (access(path, F_OK) < 0 && errno == ENOENT)
+        return 0;
+    AUTO_CLOSE_DB sqlite3 *db = NULL;
+    int r = open_catalogue(directory, &db, failure);
+    if (r < 0)
+        return r;
+
+    AUTO_FINALIZE sqlite3_stmt *rows = NULL;
+    if (sqlite3_prepare_v2(db,
+                           "SELECT id, uid, state, start_ns, end_ns, command, note FROM sessions "
+                           "WHERE ?1 IN (-1, uid) AND ?2 IN (0, id) ORDER BY id",
+                           -1, &rows, NULL) != SQLITE_OK)
+        return fail_database(failure, db, path);
+    sqlite3_bind_int64(rows, 1, uid == ANY_USER ? -1 : (int64_t)uid);
+    sqlite3_bind_int64(rows, 2, (int64_t)id);
+    int code;
+    while ((code = sqlite3_step(rows)) == SQLITE_ROW)
+        if (append_row(directory, rows, list) < 0)
+            return fail(failure, -ENOMEM, "out of memory");
+    return code == SQLITE_DONE ? 0 : fail_database(failure, db, path);
+}
+
+void catalogue_list_free(Gpud__SessionList *list) {
+    for (size_t i = 0; i < list->n_sessions; i++) {
+        free(list->sessions[i]->state);
+        free(list->sessions[i]->command);
+        free(list->sessions[i]->note);
+        free(list->sessions[i]);
+    }
+    free(list->sessions);
+    gpud__session_list__init(list);
+}
+
+bool session_info_is_recording(const Gpud__SessionInfo *session) {
+    return strcmp(session->state, STATE_RECORDING) == 0;
+}

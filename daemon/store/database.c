@@ -1,0 +1,37 @@
+#include "database.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+int fail(struct failure *failure, int error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(failure->text, sizeof(failure->text), format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+int fail_database(struct failure *failure, sqlite3 *db, const char *doing) {
+    int code = sqlite3_errcode(db) & 0xff;
+    int system_error = sqlite3_system_errno(db);
+    if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system_error > 0)
+        return fail(failure, -system_error, "%s: %s (%s)", doing, sqlite3_errmsg(db),
+                    strerror(system_error));
+    return fail(failure, code == SQLITE_FULL ? -ENOSPC : -EIO, "%s: %s", doing, sqlite3_errmsg(db));
+}
+
+int database_exec(sqlite3 *db, const char *sql, const char *doing, struct failure *failure) {
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0
+                                                                : fail_database(failure, db, doing);
+}
+
+int database_integer(sqlite3 *db, const char *sql, int64_t *value) {
+    AUTO_FINALIZE sqlite3_stmt *statement = NULL;
+    int code = sqlite3_prepare_v2(db, sql, -1, &statement, NULL);
+    if (code == SQLITE_OK)
+        code = sqlite3_step(statement);
+    if (code != SQLITE_ROW && code != SQLITE_DONE)
+        return code;
+    *value = code == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
+    return SQLITE_OK;
+}

@@ -1,0 +1,39 @@
+/* What all code that touches SQLite shares: the format's marks, cleanup attributes, and failures
+ * that carry their explanation. */
+#pragma once
+
+#include "base.h"
+
+#include <sqlite3.h>
+
+#define STORE_APPLICATION_ID 0x67707564 /* "gpud" */
+#define STORE_FORMAT 1
+
+#define STATE_RECORDING "recording"
+#define STATE_COMPLETE "complete"
+#define STATE_INTERRUPTED "interrupted"
+
+/* A function that takes one of these fills it whenever it returns a negative errno. */
+struct failure {
+    char text[1024];
+};
+
+/* Both return `error`, or an errno that stands for SQLite's code. */
+int fail(struct failure *failure, int error, const char *format, ...) PRINTF_LIKE(3, 4);
+int fail_database(struct failure *failure, sqlite3 *db, const char *doing);
+
+int database_exec(sqlite3 *db, const char *sql, const char *doing, struct failure *failure);
+/* The first column of the first row, or 0. Returns SQLite's code. */
+int database_integer(sqlite3 *db, const char *sql, int64_t *value);
+
+static inline void finalize_statement(sqlite3_stmt **statement) {
+    sqlite3_finalize(*statement);
+}
+
+static inline void close_database(sqlite3 **db) {
+    sqlite3_close(*db);
+    *db = NULL;
+}
+
+#define AUTO_FINALIZE __attribute__((cleanup(finalize_statement)))
+#define AUTO_CLOSE_DB __attribute__((cleanup(close_database)))

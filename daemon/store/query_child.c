@@ -1,0 +1,122 @@
+#include "query_child.h"
+
+#include "frame.h"
+#include "reader.h"
+#include "sandbox.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/time.h>
+
+#define CHANNEL STDIN_FILENO
+#define HEAP_BYTES (512 << 20)
+#define BATCH_VALUES 4096
+#define BATCH_BYTES (256 << 10)
+#define MAX_COLUMNS 2000 /* SQLite's own limit */
+
+struct sender {
+    struct row_sink sink;
+    size_t count;
+    size_t bytes;
+    Gpud__Value values[BATCH_VALUES + MAX_COLUMNS];
+    Gpud__Value *pointers[BATCH_VALUES + MAX_COLUMNS];
+};
+
+static int send_rows(const Gpud__Rows *rows) {
+    const Gpud__Message *message = MESSAGE(ROWS, rows, (Gpud__Rows *)rows);
+    if (gpud__message__get_packed_size(message) > FRAME_REPLY_MAX_BYTES)
+        return -EMSGSIZE;
+    return frame_send(CHANNEL, message, -1, NO_DEADLINE);
+}
+
+static int flush(struct sender *sender) {
+    Gpud__Rows rows = GPUD__ROWS__INIT;
+    rows.n_values = sender->count;
+    rows.values = sender->pointers;
+    int r = sender->count ? send_rows(&rows) : 0;
+    for (size_t i = 0; i < sender->count; i++)
+        if (sender->values[i].kind_case >= GPUD__VALUE__KIND_TEXT)
+            free(sender->values[i].text.data);
+    sender->count = 0;
+    sender->bytes = 0;
+    return r;
+}
+
+static int on_columns(struct row_sink *sink, const char *const *names, size_t count) {
+    Gpud__Rows rows = GPUD__ROWS__INIT;
+    rows.n_columns = count;
+    rows.columns = (char **)names;
+    return count > MAX_COLUMNS ? -E2BIG : send_rows(&rows);
+}
+
+static int on_row(struct row_sink *sink, const struct cell *cells, size_t count) {
+    struct sender *sender = (struct sender *)sink;
+    for (const struct cell *cell = cells; cell < cells + count; cell++) {
+        Gpud__Value *value = &sender->values[sender->count];
+        gpud__value__init(value);
+        if (cell->type == CELL_INTEGER) {
+            value->kind_case = GPUD__VALUE__KIND_INTEGER;
+            value->integer = cell->integer;
+        } else if (cell->type == CELL_REAL) {
+            value->kind_case = GPUD__VALUE__KIND_REAL;
+            value->real = cell->real;
+        } else if (cell->type != CELL_NULL) {
+            uint8_t *copy = malloc(cell->length + 1);
+            if (!copy)
+                _exit(EXIT_FAILURE);
+            /* The two share their place in the union. */
+            value->kind_case =
+                cell->type == CELL_TEXT ? GPUD__VALUE__KIND_TEXT : GPUD__VALUE__KIND_BLOB;
+            value->text =
+                (ProtobufCBinaryData){cell->length, memcpy(copy, cell->bytes, cell->length)};
+            sender->bytes += cell->length;
+        }
+        sender->pointers[sender->count++] = value;
+    }
+    return sender->count >= BATCH_VALUES || sender->bytes >= BATCH_BYTES ? flush(sender) : 0;
+}
+
+static void send_outcome(int r, struct failure *failure) {
+    Gpud__Done done = GPUD__DONE__INIT;
+    Gpud__Error error = GPUD__ERROR__INIT;
+    error.code = -r;
+    error.text = r == -ENOMEM ? "the query needs more than the 512 MiB that a live one may use; "
+                                "narrow it, or run it after the session has stopped"
+                              : failure->text;
+    frame_send(CHANNEL, r < 0 ? MESSAGE(ERROR, error, &error) : MESSAGE(DONE, done, &done), -1,
+               NO_DEADLINE);
+}
+
+void query_child_main(const char *store_path, uint64_t deadline_ms) {
+    static struct sender sender = {.sink = {on_columns, on_row}};
+    signal(SIGALRM, SIG_DFL);
+    struct itimerval deadline = {
+        .it_value = {(time_t)(deadline_ms / 1000), (suseconds_t)(deadline_ms % 1000 * 1000)}};
+    setitimer(ITIMER_REAL, &deadline, NULL);
+    sqlite3_hard_heap_limit64(HEAP_BYTES);
+
+    struct failure failure;
+    struct reader *reader = NULL;
+    int opened = reader_open_path(store_path, "the session's store", &reader, &failure);
+    int confined = sandbox_enter();
+    if (confined < 0)
+        opened = fail(&failure, confined,
+                      "cannot confine a live query (%s); run it after the "
+                      "session has stopped",
+                      strerror(-confined));
+
+    struct frame_reader frames;
+    frame_reader_init(&frames, FRAME_REQUEST_MAX_BYTES);
+    for (;;) {
+        AUTO_MESSAGE Gpud__Message *message = NULL;
+        if (frame_receive(&frames, CHANNEL, NO_DEADLINE, &message, NULL) < 0 ||
+            message->body_case != GPUD__MESSAGE__BODY_QUERY)
+            _exit(EXIT_SUCCESS);
+        int r =
+            opened < 0 ? opened : reader_query(reader, message->query->sql, &sender.sink, &failure);
+        int sent = flush(&sender);
+        if (r == 0 && sent < 0)
+            r = fail(&failure, sent, "cannot send the result: %s", strerror(-sent));
+        send_outcome(r, &failure);
+    }
+}

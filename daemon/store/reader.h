@@ -1,0 +1,64 @@
+/* Opens a store for reading, and runs users' SQL on it. The SQL can change nothing: no writes, no
+ * attached files, no extensions. A reader belongs to one thread. */
+#pragma once
+
+#include "database.h"
+
+struct reader;
+
+/* `name` stands for the file in errors, which say so if it is not a trace, is cut off or is newer.
+ * A reader of a live store sees it as it was at this call. */
+int reader_open_path(const char *path, const char *name, struct reader **reader,
+                     struct failure *failure);
+/* For a sealed store. The descriptor stays the caller's. */
+int reader_open_fd(int fd, const char *name, struct reader **reader, struct failure *failure);
+void reader_free(struct reader *reader);
+/* Whether a daemon holds the lock of the store at `path`. */
+bool store_has_writer(const char *path);
+
+enum cell_type {
+    CELL_NULL,
+    CELL_INTEGER,
+    CELL_REAL,
+    CELL_TEXT,
+    CELL_BLOB
+};
+
+/* One value of a row. It borrows its bytes, which need no terminator. */
+struct cell {
+    enum cell_type type;
+    uint32_t length;
+    union {
+        int64_t integer;
+        double real;
+        const char *bytes;
+    };
+};
+
+static inline struct cell cell_integer(int64_t integer) {
+    return (struct cell){CELL_INTEGER, .integer = integer};
+}
+
+static inline struct cell cell_real(double real) {
+    return (struct cell){CELL_REAL, .real = real};
+}
+
+/* NULL for a null pointer. */
+struct cell cell_text(const char *text);
+
+#define NULL_CELL ((struct cell){CELL_NULL})
+
+/* An unknown number, or none, is NULL. */
+static inline struct cell cell_unless(int64_t value, int64_t none) {
+    return value == none ? NULL_CELL : cell_integer(value);
+}
+
+/* Where a result goes. A negative errno from either function ends the query, and is its result. */
+struct row_sink {
+    int (*columns)(struct row_sink *sink, const char *const *names, size_t count);
+    int (*row)(struct row_sink *sink, const struct cell *cells, size_t count);
+};
+
+/* Runs one statement. Wrong SQL is -EINVAL. */
+int reader_query(struct reader *reader, const char *sql, struct row_sink *sink,
+                 struct failure *failure);
