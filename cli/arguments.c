@@ -1,0 +1,165 @@
+#include "arguments.h"
+
+#include "message.h"
+#include "units.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <string.h>
+
+enum option_id {
+    OPTION_OUTPUT = 'o',
+    OPTION_QUIET = 'q',
+    OPTION_HELP = 'h',
+    OPTION_SESSION = 256,
+    OPTION_FILE,
+    OPTION_FORMAT,
+    OPTION_DURATION,
+    OPTION_ALL_API_CALLS,
+    OPTION_PROFILER_RANGE,
+    OPTION_ARGUMENTS,
+    OPTION_IDLE,
+    OPTION_SOCKET,
+    OPTION_STATE_DIR
+};
+
+static const struct option_row {
+    enum option_id id;
+    unsigned group;
+    const char *name;
+    const char *value;
+    const char *help;
+} rows[] = {
+    {OPTION_OUTPUT, OPTIONS_RESULT, "output", "FILE",
+     "save the trace; %h, %p, %j, %r are host, PID, job, rank"},
+    {OPTION_QUIET, OPTIONS_RESULT, "quiet", NULL, "of the summary, print only losses and warnings"},
+    {OPTION_SESSION, OPTIONS_SESSION, "session", "ID", "this session"},
+    {OPTION_FILE, OPTIONS_FILE, "file", "FILE", "a trace saved with -o"},
+    {OPTION_FORMAT, OPTIONS_FORMAT, "format", "FORMAT", "table (the default), csv or json"},
+    {OPTION_DURATION, OPTIONS_TRACING, "duration", "TIME",
+     "stop tracing after this long, such as 10s"},
+    {OPTION_ALL_API_CALLS, OPTIONS_TRACING, "all-api-calls", NULL,
+     "record every CUDA call, at a higher cost"},
+    {OPTION_PROFILER_RANGE, OPTIONS_TRACING, "profiler-range", NULL,
+     "record only between cudaProfilerStart and cudaProfilerStop"},
+    {OPTION_ARGUMENTS, OPTIONS_TRACING, "arguments", NULL,
+     "store each command's arguments, which may hold secrets"},
+    {OPTION_IDLE, OPTIONS_IDLE, "idle", NULL, "trace nothing now; prepare it for gpuctl start"},
+    {OPTION_SOCKET, OPTIONS_DAEMON, "socket", "PATH",
+     "the daemon's socket, in place of $GPUD_SOCKET"},
+    {OPTION_STATE_DIR, OPTIONS_STATE_DIR, "state-dir", "DIR",
+     "use the sessions in DIR, and no running daemon"},
+    {OPTION_HELP, ~0U, "help", NULL, "show this"},
+};
+
+static void print_help(const struct verb *verb) {
+    printf("Usage: gpuctl %s [OPTION...]%s%s\n\n%s.\n\n", verb->name, verb->operands ? " " : "",
+           verb->operands ? verb->operands : "", verb->summary);
+    for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
+        if (!(row->group & verb->options))
+            continue;
+        char letter[8] = "    ";
+        char spelling[48];
+        if (row->id < OPTION_SESSION)
+            snprintf(letter, sizeof(letter), "-%c, ", (char)row->id);
+        snprintf(spelling, sizeof(spelling), "%s--%s %s", letter, row->name,
+                 row->value ? row->value : "");
+        printf("  %-22s %s\n", spelling, row->help);
+    }
+}
+
+/* Returns NULL, or what the value should have been. */
+static const char *apply(enum option_id id, const char *value, struct arguments *arguments) {
+    static const char *const formats[] = {"table", "csv", "json"};
+    switch (id) {
+    case OPTION_OUTPUT:
+        arguments->output = value;
+        return *value && strcmp(value, "-") != 0 ? NULL : "a file's name";
+    case OPTION_SESSION:
+        return units_parse_count(value, INT64_MAX, &arguments->session) < 0
+                   ? "a session's number, as gpuctl sessions shows it"
+                   : NULL;
+    case OPTION_FORMAT:
+        for (arguments->format = 0; arguments->format < ARRAY_SIZE(formats); arguments->format++)
+            if (strcasecmp(value, formats[arguments->format]) == 0)
+                return NULL;
+        return "table, csv or json";
+    case OPTION_DURATION:
+        return units_parse_duration(value, &arguments->duration_ms) < 0 ? DURATION_EXAMPLES : NULL;
+    case OPTION_FILE:
+        arguments->file = value;
+        break;
+    case OPTION_SOCKET:
+        arguments->socket = value;
+        break;
+    case OPTION_STATE_DIR:
+        arguments->state_dir = value;
+        break;
+    default:
+        arguments->quiet |= id == OPTION_QUIET;
+        arguments->idle |= id == OPTION_IDLE;
+        arguments->tracing.all_api_calls |= id == OPTION_ALL_API_CALLS;
+        arguments->tracing.profiler_range |= id == OPTION_PROFILER_RANGE;
+        arguments->tracing.arguments |= id == OPTION_ARGUMENTS;
+        return NULL;
+    }
+    return *value ? NULL : "a path";
+}
+
+static const struct option_row *find_row(const struct verb *verb, int id) {
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if ((int)rows[i].id == id && rows[i].group & verb->options)
+            return &rows[i];
+    return NULL;
+}
+
+int arguments_parse(const struct verb *verb, int argc, char **argv, struct arguments *arguments) {
+    struct option options[ARRAY_SIZE(rows) + 1] = {0};
+    size_t count = 0;
+    for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++)
+        if (row->group & verb->options)
+            options[count++] = (struct option){row->name, row->value != NULL, NULL, (int)row->id};
+
+    *arguments = (struct arguments){.verb = verb->name, .tracing = GPUD__OPTIONS__INIT};
+    /* What follows a command to run is that command's. */
+    const char *letters = verb->options & OPTIONS_IDLE ? "+:o:qh" : ":o:qh";
+    for (int id; (id = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+        const struct option_row *row = find_row(verb, id);
+        if (id == ':')
+            return say_usage(verb->name, "%s needs a value", argv[optind - 1]);
+        if (!row && (id != '?' || (optopt && optopt < OPTION_SESSION)))
+            return say_usage(verb->name, "%s has no option -%c", verb->name,
+                             id == '?' ? optopt : id);
+        if (!row)
+            return say_usage(verb->name, "%s has no option %s", verb->name, argv[optind - 1]);
+        if (id == OPTION_HELP) {
+            print_help(verb);
+            return EXIT_SUCCESS;
+        }
+        const char *expected = apply(row->id, optarg, arguments);
+        if (expected)
+            return say_usage(verb->name, "--%s is '%s', but must be %s", row->name, optarg,
+                             expected);
+    }
+    arguments->count = argc - optind;
+    arguments->words = argv + optind;
+    if (arguments->count && !verb->operands)
+        return say_usage(verb->name, "unexpected argument '%s'", arguments->words[0]);
+    if (arguments->file && (arguments->session || arguments->state_dir))
+        return say_usage(verb->name, "give --file, or --session and --state-dir, but not both");
+    return ARGUMENTS_PARSED;
+}
+
+uint32_t *arguments_pids(const struct arguments *arguments) {
+    uint32_t *pids = must(calloc((size_t)arguments->count + 1, sizeof(*pids)));
+    for (int i = 0; i < arguments->count; i++) {
+        uint64_t pid;
+        if (units_parse_count(arguments->words[i], INT_MAX, &pid) < 0) {
+            say_usage(arguments->verb, "'%s' is not a PID", arguments->words[i]);
+            free(pids);
+            return NULL;
+        }
+        pids[i] = (uint32_t)pid;
+    }
+    return pids;
+}

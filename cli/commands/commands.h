@@ -1,0 +1,13 @@
+/* gpuctl's verbs, one file each. They return the exit status. */
+#pragma once
+
+#include "arguments.h"
+
+int command_run(const struct arguments *arguments);
+int command_start(const struct arguments *arguments);
+int command_stop(const struct arguments *arguments);
+int command_sql(const struct arguments *arguments);
+int command_ps(const struct arguments *arguments);
+int command_sessions(const struct arguments *arguments);
+int command_status(const struct arguments *arguments);
+int command_rm(const struct arguments *arguments);

@@ -1,0 +1,87 @@
+/* gpuctl: the table of verbs, from which both dispatch and help come. */
+#include "commands/commands.h"
+#include "message.h"
+
+#include <locale.h>
+#include <string.h>
+
+#define OPTIONS_READING (OPTIONS_DAEMON | OPTIONS_STATE_DIR)
+
+static const struct verb verbs[] = {
+    {"run", "[--] COMMAND...", "Trace a command and its children",
+     OPTIONS_READING | OPTIONS_RESULT | OPTIONS_TRACING | OPTIONS_IDLE, command_run},
+    {"start", "PID...", "Start tracing running processes, and print the session's id",
+     OPTIONS_DAEMON | OPTIONS_TRACING, command_start},
+    {"stop", "PID... | --session ID", "End a session, and return once all of it is stored",
+     OPTIONS_READING | OPTIONS_SESSION | OPTIONS_RESULT, command_stop},
+    {"sql", "QUERY",
+     "Query a session, by default your latest; '-' reads the query from standard input",
+     OPTIONS_READING | OPTIONS_SESSION | OPTIONS_FILE | OPTIONS_FORMAT, command_sql},
+    {"ps", NULL, "List the processes that can be traced", OPTIONS_DAEMON | OPTIONS_FORMAT,
+     command_ps},
+    {"sessions", NULL, "List sessions", OPTIONS_READING | OPTIONS_FORMAT, command_sessions},
+    {"status", NULL, "Show the daemon's health", OPTIONS_DAEMON | OPTIONS_FORMAT, command_status},
+    {"rm", "ID...", "Delete sessions", OPTIONS_READING, command_rm},
+};
+
+static void print_help(FILE *out) {
+    fputs("Usage: gpuctl VERB [OPTION...] [ARGUMENT...]\n\n"
+          "Trace GPU programs, and query their traces.\n\n",
+          out);
+    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+        fprintf(out, "  %-9s %.*s\n", verbs[i].name, (int)strcspn(verbs[i].summary, ";"),
+                verbs[i].summary);
+    fputs("\ngpuctl VERB --help shows a verb's options. For a start:\n"
+          "  gpuctl run -- python train.py\n"
+          "  gpuctl sql 'SELECT range_name, sum(duration_ns) FROM kernels GROUP BY 1'\n",
+          out);
+}
+
+/* `gpuctl --socket PATH ps` is what people type, so the verb is moved in front of that option. */
+static void bring_verb_forward(int argc, char **argv) {
+    int at = 1;
+    while (at < argc && strncmp(argv[at], "--socket", strlen("--socket")) == 0)
+        at += strchr(argv[at], '=') ? 1 : 2;
+    if (at >= argc)
+        return;
+    char *verb = argv[at];
+    memmove(argv + 2, argv + 1, (size_t)(at - 1) * sizeof(char *));
+    argv[1] = verb;
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    bring_verb_forward(argc, argv);
+    const char *name = argv[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(name, "--version") == 0) {
+        puts("gpuctl " GPUD_RELEASE);
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
+        if (strcmp(name, verbs[i].name) != 0)
+            continue;
+        struct arguments arguments;
+        int status = arguments_parse(&verbs[i], argc - 1, argv + 1, &arguments);
+        return status == ARGUMENTS_PARSED ? verbs[i].run(&arguments) : status;
+    }
+    return say_usage(NULL, "there is no verb '%s'", name);
+}
+
+int main(int argc, char **argv) {
+    /* For the widths of characters. Traces are UTF-8 whatever the user's locale. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+    int status = dispatch(argc, argv);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
+        say("cannot write the output: %m");
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,6 @@
+-- What is missing from the trace. docs/sql.md explains each reason.
+SELECT kind, reason,
+    CASE WHEN count(count) = count(*) THEN sum(count)
+        ELSE coalesce('over ' || sum(count), 'unknown') END AS count,
+    count(DISTINCT process_id) AS processes
+FROM losses GROUP BY kind, reason

@@ -1,0 +1,101 @@
+#include "summary.h"
+
+#include "message.h"
+#include "output_file.h"
+#include "units.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+extern const char overview_sql[], gpu_busy_sql[], top_kernels_sql[], top_ranges_sql[], losses_sql[],
+    diagnostics_sql[];
+
+static const struct section {
+    const char *title;
+    const char *sql;
+    bool always; /* even with --quiet */
+} sections[] = {
+    {"GPU busy time", gpu_busy_sql},     {"Top kernels", top_kernels_sql},
+    {"Time by range", top_ranges_sql},   {"Losses", losses_sql, true},
+    {"Warnings", diagnostics_sql, true},
+};
+
+/* The columns of overview.sql. */
+enum {
+    OVERVIEW_STATE,
+    OVERVIEW_DURATION,
+    OVERVIEW_PROCESSES,
+    OVERVIEW_KERNELS,
+    OVERVIEW_COPIES,
+    OVERVIEW_RANGES,
+    OVERVIEW_LOSSES
+};
+
+#define COUNTED(row, column, one, many) \
+    (row).cells[column].integer, (row).cells[column].integer == 1 ? (one) : (many)
+
+static int print_overview(struct trace *trace, uint64_t id, struct failure *failure) {
+    struct row row;
+    int r = trace_query_row(trace, overview_sql, &row, failure);
+    if (r < 0)
+        return r;
+    char duration[UNITS_TEXT_BYTES];
+    say("session %" PRIu64 " is %s: %s, %" PRId64 " %s, %" PRId64 " %s, %" PRId64 " %s, %" PRId64
+        " %s, %s",
+        id, row.texts[OVERVIEW_STATE],
+        units_format_duration(row.cells[OVERVIEW_DURATION].integer, duration),
+        COUNTED(row, OVERVIEW_PROCESSES, "process", "processes"),
+        COUNTED(row, OVERVIEW_KERNELS, "kernel", "kernels"),
+        COUNTED(row, OVERVIEW_COPIES, "copy", "copies"),
+        COUNTED(row, OVERVIEW_RANGES, "range", "ranges"),
+        row.cells[OVERVIEW_LOSSES].integer ? "with losses" : "nothing lost");
+    return 0;
+}
+
+static int print_summary(struct trace *trace, uint64_t id, bool quiet, struct failure *failure) {
+    int r = quiet ? 0 : print_overview(trace, id, failure);
+    for (size_t i = 0; i < ARRAY_SIZE(sections) && r == 0; i++) {
+        if (quiet && !sections[i].always)
+            continue;
+        struct listing *listing =
+            listing_new(stderr, (struct listing_style){FORMAT_TABLE, true, sections[i].title});
+        say_progress("summarising");
+        r = trace_query(trace, sections[i].sql, listing_sink(listing), failure);
+        say_progress(NULL);
+        listing_finish(listing, r == 0);
+    }
+    return r;
+}
+
+int summary_deliver(struct home *home, const Gpud__SessionInfo *session,
+                    const struct arguments *arguments) {
+    struct failure failure;
+    if (*session->note)
+        say("session %" PRIu64 " is incomplete: %s", session->id, session->note);
+    AUTO_TRACE struct trace *trace = NULL;
+    if (trace_open_session(home, session->id, &trace, &failure) < 0)
+        return say_failure(&failure);
+
+    /* First, so that the file is there even if the summary is interrupted. */
+    char path[PATH_MAX];
+    struct failure not_saved;
+    signal(SIGXFSZ, SIG_IGN);
+    say_progress("saving");
+    int saved =
+        arguments->output ? output_file_save(arguments->output, trace, path, &not_saved) : 0;
+    say_progress(NULL);
+
+    int status = *session->note ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (print_summary(trace, session->id, arguments->quiet, &failure) < 0)
+        status = say_failure(&failure);
+    if (arguments->output && !arguments->quiet)
+        fputc('\n', stderr);
+    if (saved < 0) {
+        say("%s; the session is kept, and gpuctl stop --session %" PRIu64 " -o FILE saves it",
+            not_saved.text, session->id);
+        return EXIT_FAILURE;
+    }
+    if (arguments->output && !arguments->quiet)
+        say("saved as %s", path);
+    return status;
+}

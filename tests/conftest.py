@@ -1,0 +1,19 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Node
+
+
+@pytest.fixture
+def node():
+    # Not tmp_path: a socket's path has to be short, and other users must be able to get in.
+    directory = Path(tempfile.mkdtemp(prefix="gpud-test-"))
+    directory.chmod(0o755)
+    made = Node(directory)
+    try:
+        yield made
+    finally:
+        made.close()
+        shutil.rmtree(directory)

@@ -1,0 +1,162 @@
+"""Drives the built programs as a user would. Shared by the end-to-end and the GPU tests."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import sqlite3
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("GPUD_BUILD", ROOT / "build")).resolve()
+PATIENCE_S = 60
+
+
+def wait_until(condition, what, patience=PATIENCE_S):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        time.sleep(0.01)
+    return result
+
+
+def query_file(path, sql):
+    """Reads a trace with Python's own SQLite, and no help from gpud."""
+    with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as db:
+        return db.execute(sql).fetchall()
+
+
+def read_line(process):
+    """From a process started by Node.spawn, whose pipes are unbuffered."""
+    assert select.select([process.stdout], [], [], PATIENCE_S)[0], "the process said nothing"
+    return process.stdout.readline().decode().strip()
+
+
+class Node:
+    """One test's machine: a socket, state and environment of its own, and what it has started."""
+
+    def __init__(self, directory, build=BUILD):
+        self.directory = directory
+        self.build = build
+        self.socket = directory / "gpud.sock"
+        self.state = directory / "state"
+        self.log = directory / "gpud.log"
+        self.daemon = None
+        self.processes = []
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("GPUD_", "XDG_", "NVTX_", "SLURM_", "CUDA_INJECTION"))
+        }
+        self.env.update(
+            GPUD_SOCKET=str(self.socket),
+            XDG_STATE_HOME=str(directory / "xdg-state"),
+            XDG_CONFIG_HOME=str(directory / "xdg-config"),
+            XDG_RUNTIME_DIR=str(directory),
+        )
+
+    def _options(self, env, user):
+        options = {"env": self.env | (env or {}), "cwd": self.directory}
+        if user is not None:
+            options.update(user=user, group=user, extra_groups=[])
+        return options
+
+    def spawn(self, *command, env=None, user=None, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            bufsize=0,
+            start_new_session=True,
+            **(self._options(env, user) | pipes | options),
+        )
+        self.processes.append(process)
+        return process
+
+    def run(self, *command, env=None, user=None, status=0, timeout=PATIENCE_S * 2, **options):
+        result = subprocess.run(
+            [word if isinstance(word, bytes) else str(word) for word in command],
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=timeout,
+            check=False,
+            **({"input": ""} | self._options(env, user) | options),
+        )
+        assert status is None or result.returncode == status, result.stderr
+        assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr
+        return result
+
+    @property
+    def gpuctl(self):
+        return self.build / "bin/gpuctl"
+
+    @property
+    def gpud(self):
+        return self.build / "bin/gpud"
+
+    def ctl(self, *words, **options):
+        return self.run(self.gpuctl, *words, **options)
+
+    def start_daemon(self, config="", prefix=(), **options):
+        path = self.directory / "gpud.conf"
+        path.write_text(config)
+        with self.log.open("a") as log:
+            self.daemon = self.spawn(
+                *prefix, self.gpud, "--config", path, "--state-dir", self.state, stderr=log, **options
+            )
+        self.wait_for_daemon()
+        return self.daemon
+
+    def wait_for_daemon(self):
+        def answers():
+            assert self.daemon.poll() is None, self.log.read_text()
+            return self.ctl("status", status=None).returncode == 0
+
+        wait_until(answers, "the daemon answers")
+
+    def kill_daemon(self):
+        self.daemon.kill()
+        self.daemon.wait()
+        self.daemon = None
+
+    def stop_daemon(self):
+        self.daemon.send_signal(signal.SIGCONT)
+        self.daemon.terminate()
+        status = self.daemon.wait(PATIENCE_S)
+        self.daemon = None
+        assert status == 0, self.log.read_text()
+
+    def listing(self, *words, **options):
+        return json.loads(self.ctl(*words, "--format", "json", **options).stdout)
+
+    def sql(self, query, *words, **options):
+        """Rows as tuples. Columns are told apart by their names."""
+        return [tuple(row.values()) for row in self.listing("sql", query, *words, **options)]
+
+    def value(self, query, *words, **options):
+        [(value,)] = self.sql(query, *words, **options)
+        return value
+
+    def lost(self, kind, *words):
+        return self.value(f"SELECT coalesce(sum(count), 0) FROM losses WHERE kind = '{kind}'", *words)
+
+    def diagnostics(self, *words):
+        return "\n".join(row[0] for row in self.sql("SELECT message FROM diagnostics", *words))
+
+    def process(self, pid):
+        return next((row for row in self.listing("ps") if row["pid"] == pid), None)
+
+    def close(self):
+        try:
+            if self.daemon:
+                self.stop_daemon()
+        finally:
+            for process in self.processes:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                    pipe.close()
