@@ -1,43 +1,34 @@
 #include "labels.h"
 
 #include "client.h"
-#include "recorder.h"
 
-/* Beyond this the oldest is forgotten: most likely its thread or stream is gone. */
+/* Beyond this the oldest is forgotten: most likely its thread is gone. */
 #define MAX_LABELS 1024
 
 static struct label {
-    enum label_subject subject;
-    uint32_t key;
+    uint32_t tid;
     struct text *name;
 } labels[MAX_LABELS]; /* under client_lock */
 static size_t labels_made;
 
-static void write_label(struct recorder *recorder, enum label_subject subject, uint32_t key,
-                        const struct text *name) {
-    union record record = {
-        .label = {RECORD_LABEL, subject, recorder_name(recorder, NAME_MAIN, name), key}};
-    recorder_write(recorder, &record);
-}
-
-static struct label *place_for(enum label_subject subject, uint32_t key) {
+static struct label *place_for(uint32_t tid) {
     for (size_t i = 0; i < MIN(labels_made, MAX_LABELS); i++)
-        if (labels[i].subject == subject && labels[i].key == key)
+        if (labels[i].tid == tid)
             return &labels[i];
     return &labels[labels_made++ % MAX_LABELS];
 }
 
-void labels_set(enum label_subject subject, uint32_t key, const struct text *name) {
+void labels_name_thread(uint32_t tid, const struct text *name) {
     struct text *copy = text_copy(name);
     client_lock();
-    struct label *label = place_for(subject, key);
+    struct label *label = place_for(tid);
     AUTO_FREE struct text *replaced = label->name;
-    *label = (struct label){subject, key, copy};
+    *label = (struct label){tid, copy};
     client_unlock();
 
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_METADATA);
     if (recorder)
-        write_label(recorder, subject, key, name);
+        recorder_label(recorder, LABEL_THREAD, tid, name);
 }
 
 void labels_replay(void) {
@@ -46,7 +37,7 @@ void labels_replay(void) {
         return;
     client_lock();
     for (size_t i = 0; i < MIN(labels_made, MAX_LABELS); i++)
-        write_label(recorder, labels[i].subject, labels[i].key, labels[i].name);
+        recorder_label(recorder, LABEL_THREAD, labels[i].tid, labels[i].name);
     client_unlock();
 }
 

@@ -85,9 +85,7 @@ static void join_session(struct recorder *recorder, struct pool *pool, uint32_t 
     char name[16] = "";
     prctl(PR_GET_NAME, name);
     struct text text = text_of(name);
-    union record record = {.label = {RECORD_LABEL, LABEL_THREAD_SYSTEM,
-                                     recorder_name(recorder, NAME_MAIN, &text), (uint32_t)tid}};
-    recorder_write(recorder, &record);
+    recorder_label(recorder, LABEL_THREAD_SYSTEM, (uint32_t)tid, &text);
 }
 
 struct recorder *recorder_enter(enum loss_kind at_stake) {
@@ -169,6 +167,13 @@ bool recorder_write(struct recorder *recorder, const union record *record) {
     *place = *record;
     pool_writer_publish(&recorder->writer, 1);
     return true;
+}
+
+void recorder_label(struct recorder *recorder, enum label_subject subject, uint32_t key,
+                    const struct text *name) {
+    union record record = {
+        .label = {RECORD_LABEL, subject, recorder_name(recorder, NAME_MAIN, name), key}};
+    recorder_write(recorder, &record);
 }
 
 struct pool *recorder_pool(struct recorder *recorder) {

@@ -46,6 +46,9 @@ uint16_t recorder_name(struct recorder *recorder, enum name_role role, const str
 /* Returns whether the record was written. Room is kept back for the ends of open ranges. */
 bool recorder_write(struct recorder *recorder, const union record *record);
 
+void recorder_label(struct recorder *recorder, enum label_subject subject, uint32_t key,
+                    const struct text *name);
+
 struct pool *recorder_pool(struct recorder *recorder);
 /* Empty at the thread's first event in each session. */
 struct range_stack *recorder_ranges(struct recorder *recorder);

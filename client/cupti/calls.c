@@ -5,6 +5,7 @@
 #include "gate.h"
 #include "ranges.h"
 #include "records.h"
+#include "stream_names.h"
 #include "window.h"
 
 #define MAX_CALLBACK_IDS 2048
@@ -18,17 +19,45 @@ enum effect {
     EFFECT_PROFILER_STOP
 };
 
-/* The essential driver calls. They are matched by name in the loaded CUPTI, which takes in every
- * version and per-thread-stream variant that it has. The runtime's calls all end in these. */
+/* A call's versions and per-thread-stream variants keep the stream in the same place. */
+static CUstream stream_of_launch(const void *parameters) {
+    return ((const cuLaunchKernel_params *)parameters)->hStream;
+}
+
+static CUstream stream_of_config(const void *parameters) {
+    return ((const cuLaunchKernelEx_params *)parameters)->config->hStream;
+}
+
+static CUstream stream_of_graph(const void *parameters) {
+    return ((const cuGraphLaunch_params *)parameters)->hStream;
+}
+
+static CUstream stream_of_copy(const void *parameters) {
+    return ((const cuMemcpyAsync_params *)parameters)->hStream;
+}
+
+static CUstream stream_of_wait(const void *parameters) {
+    return ((const cuStreamSynchronize_params *)parameters)->hStream;
+}
+
+/* The essential driver calls; the first match counts. They are matched by name in the loaded CUPTI,
+ * which takes in every version and per-thread-stream variant that it has. The runtime's calls all
+ * end in these. */
 static const struct call_family {
     const char *prefix;
     enum call_role role;
     enum effect effect;
+    CUstream (*stream_of)(const void *parameters); /* may be NULL */
 } families[] = {
-    {"cuLaunchKernel", CALL_LAUNCH, EFFECT_LAUNCH},
+    {"cuLaunchKernelEx", CALL_LAUNCH, EFFECT_LAUNCH, stream_of_config},
+    {"cuLaunchKernel", CALL_LAUNCH, EFFECT_LAUNCH, stream_of_launch},
     {"cuLaunchCooperativeKernel", CALL_LAUNCH, EFFECT_LAUNCH},
     {"cuLaunchGrid", CALL_LAUNCH, EFFECT_LAUNCH},
-    {"cuGraphLaunch", CALL_LAUNCH, EFFECT_LAUNCH},
+    {"cuGraphLaunch", CALL_LAUNCH, EFFECT_LAUNCH, stream_of_graph},
+    {"cuMemcpyAsync", CALL_LAUNCH, EFFECT_NONE, stream_of_copy},
+    {"cuMemcpyHtoDAsync", CALL_LAUNCH, EFFECT_NONE, stream_of_copy},
+    {"cuMemcpyDtoHAsync", CALL_LAUNCH, EFFECT_NONE, stream_of_copy},
+    {"cuMemcpyDtoDAsync", CALL_LAUNCH, EFFECT_NONE, stream_of_copy},
     {"cuMemcpy", CALL_LAUNCH},
     {"cuMemset", CALL_LAUNCH},
     {"cuMemAlloc", CALL_LAUNCH},
@@ -37,9 +66,9 @@ static const struct call_family {
     {"cuMemCreate", CALL_LAUNCH},
     {"cuMemRelease", CALL_LAUNCH},
     {"cuCtxSynchronize", CALL_SYNC_CONTEXT},
-    {"cuStreamSynchronize", CALL_SYNC_STREAM},
+    {"cuStreamSynchronize", CALL_SYNC_STREAM, EFFECT_NONE, stream_of_wait},
     {"cuEventSynchronize", CALL_SYNC_EVENT},
-    {"cuStreamWaitEvent", CALL_STREAM_WAIT},
+    {"cuStreamWaitEvent", CALL_STREAM_WAIT, EFFECT_NONE, stream_of_wait},
     {"cuStreamBeginCapture", CALL_OTHER, EFFECT_BEGIN_CAPTURE},
     {"cuStreamEndCapture", CALL_OTHER, EFFECT_END_CAPTURE},
     {"cuProfilerStart", CALL_OTHER, EFFECT_PROFILER_START},
@@ -85,8 +114,7 @@ static void begin_call(struct open_call *call, const struct call_family *family,
 }
 
 static uint32_t waiting_stream(const CUpti_CallbackData *data) {
-    /* The stream is the first parameter of both calls, in all their variants. */
-    CUstream stream = *(const CUstream *)data->functionParams;
+    CUstream stream = stream_of_wait(data->functionParams);
     bool per_thread = strstr(data->functionName, "_ptsz") != NULL;
     uint32_t id;
     return cupti.cuptiGetStreamIdEx(data->context, stream, per_thread, &id) == CUPTI_SUCCESS
@@ -156,7 +184,10 @@ static void on_driver_call(const struct call_family *family, const CUpti_Callbac
         return;
     }
     CUresult result = data->functionReturnValue ? *(const CUresult *)data->functionReturnValue : 0;
+    bool recorded = open_driver_call.generation != 0;
     finish_call(&open_driver_call, data, (int)result);
+    if (recorded && family->stream_of && result == CUDA_SUCCESS)
+        stream_names_note_use(data->context, family->stream_of(data->functionParams));
     apply_effect(family->effect, result);
     if (family->role == CALL_SYNC_CONTEXT && result == CUDA_SUCCESS)
         records_context_synchronised(data->contextUid);

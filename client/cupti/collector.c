@@ -7,6 +7,7 @@
 #include "ranges.h"
 #include "records.h"
 #include "release.h"
+#include "stream_names.h"
 #include "window.h"
 
 #include <pthread.h>
@@ -83,6 +84,7 @@ static void start_tracing(void) {
     recorder_set_flags(POOL_SAW_CUDA);
     devices_recorded = false;
     clock_reset();
+    stream_names_reset();
     if (!calls_select(options.all_api_calls ? CALLS_ALL : CALLS_ESSENTIAL))
         recorder_gap(LOSS_API_CALL, REASON_CUPTI_FAILED, monotonic_ns(), 0);
     buffers_begin();

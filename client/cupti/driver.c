@@ -101,7 +101,7 @@ bool driver_record_devices(void) {
     return true;
 }
 
-bool driver_stream_id(void *stream, uint32_t *id) {
+bool driver_stream_id(void *stream, uint64_t *id) {
     const struct driver *driver = find_driver();
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     unsigned long long wide_id = 0;
@@ -110,6 +110,6 @@ bool driver_stream_id(void *stream, uint32_t *id) {
         capture != CU_STREAM_CAPTURE_STATUS_NONE ||
         !SUCCEEDS(driver->stream_get_id(stream, &wide_id)))
         return false;
-    *id = (uint32_t)wide_id;
+    *id = wide_id;
     return true;
 }

@@ -10,8 +10,8 @@ bool driver_is_initialised(void);
 int driver_major_version(void);
 /* Writes a record for each visible device. Returns false if the driver cannot tell yet. */
 bool driver_record_devices(void);
-/* The number under which the stream appears in activity records. `stream` must be alive. */
-bool driver_stream_id(void *stream, uint32_t *id);
+/* A number that no other stream of this process has had. `stream` must be alive. */
+bool driver_stream_id(void *stream, uint64_t *id);
 
 /* Whether the driver call that this thread is in was made here, and not by the application. */
 bool driver_call_is_ours(void);

@@ -1,7 +1,7 @@
 #include "hooks.h"
 
 #include "client.h"
-#include "cupti/driver.h"
+#include "cupti/stream_names.h"
 #include "labels.h"
 #include "payload.h"
 
@@ -160,12 +160,6 @@ END_HOOK(end_payload, (struct domain *d, uint64_t id, payloads_t p, size_t n), d
 
 /* Registration and naming work the same with or without a session. */
 
-static void name_stream(void *stream, const struct text *name) {
-    uint32_t id;
-    if (driver_stream_id(stream, &id))
-        labels_set(LABEL_STREAM, id, name);
-}
-
 /* Defines name_a and name_w, whose last parameter is the text that `statement` finds in `text`. */
 #define TEXT_HOOKS(result, name, statement, ...)                \
     static result name##_a(__VA_ARGS__ const char *string) {    \
@@ -183,8 +177,8 @@ TEXT_HOOKS(struct domain *, create_domain, return registry_domain(&text), )
 TEXT_HOOKS(const struct text *, register_string, return registry_string(&text), struct domain *d, )
 TEXT_HOOKS(void, name_category, registry_name_category(NULL, n, &text), uint32_t n, )
 TEXT_HOOKS(void, name_domain_category, registry_name_category(d, n, &text), struct domain *d, uint32_t n, )
-TEXT_HOOKS(void, name_thread, labels_set(LABEL_THREAD, tid, &text), uint32_t tid, )
-TEXT_HOOKS(void, name_stream, name_stream(stream, &text), void *stream, )
+TEXT_HOOKS(void, name_thread, labels_name_thread( tid, &text), uint32_t tid, )
+TEXT_HOOKS(void, name_stream, stream_names_set(stream, &text), void *stream, )
 // clang-format on
 
 static void *create_resource(struct domain *domain, const nvtxResourceAttributes_t *resource) {
@@ -193,10 +187,10 @@ static void *create_resource(struct domain *domain, const nvtxResourceAttributes
     struct text_buffer buffer;
     struct text name = read_message(resource->messageType, resource->message, &buffer);
     if (resource->identifierType == NVTX_RESOURCE_TYPE_GENERIC_THREAD_NATIVE)
-        labels_set(LABEL_THREAD, (uint32_t)resource->identifier.ullValue, &name);
+        labels_name_thread((uint32_t)resource->identifier.ullValue, &name);
     else if (resource->identifierType == NVTX_RESOURCE_TYPE_CUDA_STREAM ||
              resource->identifierType == NVTX_RESOURCE_TYPE_CUDART_STREAM)
-        name_stream((void *)resource->identifier.pValue, &name);
+        stream_names_set((void *)resource->identifier.pValue, &name);
     return NULL;
 }
 
