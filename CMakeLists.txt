@@ -35,6 +35,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/NvidiaHeaders.cmake)
 include(cmake/Embed.cmake)
 
+enable_testing()
 add_subdirectory(proto)
 add_subdirectory(client)
 add_subdirectory(daemon)

@@ -222,6 +222,12 @@ void recorder_set_flags(uint32_t pool_flags) {
         recorder->writer.pool->flags |= pool_flags;
 }
 
+void recorder_set_undelivered(int64_t since_ns) {
+    AUTO_LEAVE struct recorder *recorder = recorder_enter(NOTHING_TO_LOSE);
+    if (recorder)
+        recorder->writer.pool->undelivered_since_ns = since_ns;
+}
+
 void recorder_open(struct pool *pool) {
     if (!have_key)
         have_key = pthread_key_create(&thread_end_key, on_thread_end) == 0;

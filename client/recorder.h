@@ -60,3 +60,4 @@ uint32_t recorder_generation(const struct recorder *recorder);
 void recorder_diagnose(enum severity severity, const char *format, ...) PRINTF_LIKE(2, 3);
 void recorder_gap(enum loss_kind kind, enum loss_reason reason, int64_t start_ns, int64_t end_ns);
 void recorder_set_flags(uint32_t pool_flags);
+void recorder_set_undelivered(int64_t since_ns);

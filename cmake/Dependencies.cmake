@@ -3,10 +3,10 @@
 find_package(Threads REQUIRED)
 set(install_hint "Run scripts/setup to install what is missing.")
 
-# gpud_dependency(NAME HEADER PACKAGE [STATIC] [NAMES library...])
-# Without NAMES the dependency is a header alone. STATIC links it in whatever GPUD_STATIC_DEPS says.
+# gpud_dependency(NAME HEADER PACKAGE [STATIC|SHARED] [NAMES library...])
+# Without NAMES the dependency is a header alone. STATIC and SHARED overrule GPUD_STATIC_DEPS.
 function(gpud_dependency name header package)
-  cmake_parse_arguments(ARG STATIC "" NAMES ${ARGN})
+  cmake_parse_arguments(ARG "STATIC;SHARED" "" NAMES ${ARGN})
   find_path(${name}_INCLUDE ${header})
   if(NOT ${name}_INCLUDE)
     message(FATAL_ERROR "${header} is missing (Debian package ${package}). ${install_hint}")
@@ -18,7 +18,7 @@ function(gpud_dependency name header package)
   endif()
 
   set(variable ${name}_SHARED)
-  if(ARG_STATIC OR GPUD_STATIC_DEPS)
+  if(ARG_STATIC OR (GPUD_STATIC_DEPS AND NOT ARG_SHARED))
     set(variable ${name}_ARCHIVE)
     set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
   endif()

@@ -1,0 +1,30 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/workloads)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/workloads)
+
+add_executable(sample workloads/sample.c)
+target_link_libraries(sample PRIVATE libgpud dep::nvidia ${CMAKE_DL_LIBS})
+
+if(NOT GPUD_TESTS)
+  return()
+endif()
+
+add_subdirectory(doubles)
+add_subdirectory(unit)
+
+foreach(puppet puppet puppet_linked)
+  add_executable(${puppet} workloads/puppet.c)
+  target_link_libraries(${puppet} PRIVATE double_cuda)
+endforeach()
+target_compile_definitions(puppet_linked PRIVATE LINKED)
+target_link_libraries(puppet_linked PRIVATE libgpud)
+
+add_executable(nvtx_features workloads/nvtx_features.c)
+target_link_libraries(nvtx_features PRIVATE dep::nvidia ${CMAKE_DL_LIBS})
+
+foreach(name first second)
+  add_library(${name} SHARED workloads/early_library.c)
+  target_compile_definitions(${name} PRIVATE LIBRARY_NAME="${name}")
+  target_link_libraries(${name} PRIVATE dep::nvidia Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+add_executable(puppet_early workloads/puppet.c)
+target_link_libraries(puppet_early PRIVATE double_cuda -Wl,--no-as-needed first second)

@@ -87,7 +87,7 @@ int command_start(const struct arguments *arguments) {
     for (size_t i = 0; i < reply->started->n_pending_pids; i++)
         say("process %" PRIu32
             " is not recording yet; it will be from its first CUDA, NVTX or gpud "
-            "call, or once its running kernels end",
+            "call, or once its running kernels and copies let CUPTI start",
             reply->started->pending_pids[i]);
     printf("%" PRIu64 "\n", reply->started->session);
     return EXIT_SUCCESS;

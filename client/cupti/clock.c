@@ -78,8 +78,8 @@ void clock_read(struct clock_map *map) {
 int64_t clock_convert(const struct clock_map *map, uint64_t cupti_ns, int64_t not_before_ns) {
     int64_t best_ns = 0;
     int64_t best_miss_ns = INT64_MAX;
-    for (size_t i = 0; i < map->count && best_miss_ns > 0; i++) {
-        const struct clock_era *era = &map->eras[i];
+    for (size_t i = map->count; i > 0 && best_miss_ns > 0; i--) {
+        const struct clock_era *era = &map->eras[i - 1];
         int64_t time_ns = (int64_t)(cupti_ns - (uint64_t)era->offset_ns);
         int64_t miss_ns = MAX(MAX(era->from_ns, not_before_ns) - time_ns, time_ns - era->until_ns);
         if (miss_ns < best_miss_ns) {

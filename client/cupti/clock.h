@@ -27,6 +27,6 @@ void clock_reset(void);
  * may call it, outside recorder_enter. */
 void clock_read(struct clock_map *map);
 
-/* After a step back one timestamp names two moments. This picks the one that is in its era, and
+/* After a step back one timestamp names two moments. This picks the first that is in its era, and
  * not before `not_before_ns`, when the record's buffer was handed to CUPTI. */
 int64_t clock_convert(const struct clock_map *map, uint64_t cupti_ns, int64_t not_before_ns);

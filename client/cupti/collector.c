@@ -16,6 +16,9 @@
 #define WAITING_TICK_NS (10 * NS_PER_MS)
 #define BUSY_TICK_NS (50 * NS_PER_MS)
 #define IDLE_TICK_NS NS_PER_S
+#define LATE_START_NS (250 * NS_PER_MS)
+/* By now `gpuctl start` is about to return without us, so what is missed counts as lost. */
+#define UNWAITED_START_NS (4 * NS_PER_S)
 #define EXIT_DRAIN_NS (200 * NS_PER_MS)
 
 enum state {
@@ -30,6 +33,7 @@ enum state {
 
 enum event_kind {
     EVENT_BEGIN,
+    EVENT_CUDA_INIT, /* from inside cuInit */
     EVENT_CUDA_READY,
     EVENT_END,
     EVENT_CUPTI_GONE,
@@ -119,14 +123,35 @@ static void forget_windows(void) {
                                             "cudaProfilerStart, which was not called");
 }
 
-static enum state after_cuda_ready(void) {
-    if (start_cupti()) {
-        start_tracing();
-        return STATE_TRACING;
-    }
+/* cuptiSubscribe waits for running kernels, and for a moment when no thread is in a blocking copy.
+ * With four threads copying, that took up to 1.7 s on an H100, and once did not end in 50 s. */
+static void report_late_start(int64_t asked_ns) {
+    int64_t now_ns = monotonic_ns();
+    if (now_ns - asked_ns > LATE_START_NS)
+        recorder_diagnose(
+            SEVERITY_WARNING,
+            "GPU work was traced only from %.1f s after the ranges: CUPTI had to wait "
+            "for running kernels or blocking calls",
+            (double)(now_ns - asked_ns) / NS_PER_S);
+    if (now_ns - asked_ns > UNWAITED_START_NS)
+        recorder_gap(LOSS_DEVICE_RECORD, REASON_UNRESPONSIVE, asked_ns, now_ns);
+}
+
+/* `blocking` is for cuInit, during which the application can launch nothing. */
+static enum state after_cuda_ready(bool blocking) {
+    int64_t asked_ns = monotonic_ns();
     recorder_set_flags(POOL_SAW_CUDA);
-    recorder_gap(LOSS_DEVICE_RECORD, REASON_CUPTI_FAILED, monotonic_ns(), 0);
-    return STATE_FAILED;
+    /* In case the session ends before the start does. */
+    recorder_set_undelivered(blocking ? 0 : asked_ns);
+    if (!start_cupti()) {
+        recorder_set_undelivered(0);
+        recorder_gap(LOSS_DEVICE_RECORD, REASON_CUPTI_FAILED, asked_ns, 0);
+        return STATE_FAILED;
+    }
+    start_tracing();
+    if (!blocking)
+        report_late_start(asked_ns);
+    return STATE_TRACING;
 }
 
 static enum state after_cupti_failed(void) {
@@ -145,8 +170,8 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
         return event == EVENT_BEGIN ? STATE_WAITING : event == EVENT_EXIT ? STATE_EXITING : state;
     case STATE_WAITING:
     case STATE_FAILED:
-        if (event == EVENT_CUDA_READY && state == STATE_WAITING)
-            return after_cuda_ready();
+        if ((event == EVENT_CUDA_INIT || event == EVENT_CUDA_READY) && state == STATE_WAITING)
+            return after_cuda_ready(event == EVENT_CUDA_INIT);
         return event == EVENT_END ? STATE_OFF : event == EVENT_EXIT ? STATE_EXITING : state;
     case STATE_TRACING:
         if (event == EVENT_CUPTI_GONE)
@@ -167,7 +192,7 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
         }
         return state;
     case STATE_HELD:
-        if (event == EVENT_END || event == EVENT_CUDA_READY)
+        if (event == EVENT_END || event == EVENT_CUDA_INIT || event == EVENT_CUDA_READY)
             return state;
         release_cancel();
         if (event == EVENT_BEGIN) {
@@ -238,7 +263,7 @@ void collector_on_cuda_init(void) {
     cuda_started = true;
     if (!lock_for_application())
         return;
-    handle(EVENT_CUDA_READY, 0);
+    handle(EVENT_CUDA_INIT, 0);
     pthread_mutex_unlock(&lock);
 }
 

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #define CATALOGUE_FORMAT 1
+#define UPDATING "cannot update the catalogue"
 #define BUSY_MS 20000
 
 static const char schema[] =
@@ -95,24 +96,15 @@ int catalogue_claim(const char *directory, uint64_t id) {
     return take_fd(&fd);
 }
 
-/* `sql` is SQLite's to free, and NULL without memory. */
-static int exec_formatted(sqlite3 *db, char *sql, struct failure *failure) {
-    int r = sql ? database_exec(db, sql, "cannot update the catalogue", failure)
-                : fail(failure, -ENOMEM, "out of memory");
-    sqlite3_free(sql);
-    return r;
-}
-
 int catalogue_add(const char *directory, Gpud__SessionInfo *session, struct failure *failure) {
     AUTO_CLOSE_DB sqlite3 *db = NULL;
     int r = open_catalogue(directory, &db, failure);
     if (r == 0)
-        r = exec_formatted(db,
-                           sqlite3_mprintf("BEGIN IMMEDIATE; INSERT INTO sessions VALUES "
-                                           "(NULL, %u, %Q, %lld, 0, %Q, '')",
-                                           session->uid, STATE_RECORDING,
-                                           (long long)session->start_epoch_ns, session->command),
-                           failure);
+        r = database_exec_formatted(db, UPDATING, failure,
+                                    "BEGIN IMMEDIATE; INSERT INTO sessions VALUES "
+                                    "(NULL, %u, %Q, %lld, 0, %Q, '')",
+                                    session->uid, STATE_RECORDING,
+                                    (long long)session->start_epoch_ns, session->command);
     if (r < 0)
         return r;
 
@@ -121,7 +113,7 @@ int catalogue_add(const char *directory, Gpud__SessionInfo *session, struct fail
     AUTO_CLOSE int lock = catalogue_claim(directory, id);
     if (lock < 0)
         return fail(failure, lock, "cannot lock a store in %s: %s", directory, strerror(-lock));
-    r = database_exec(db, "COMMIT", "cannot update the catalogue", failure);
+    r = database_exec(db, "COMMIT", UPDATING, failure);
     if (r < 0)
         return r;
     session->id = id;
@@ -133,14 +125,12 @@ int catalogue_finish(const char *directory, const Gpud__SessionInfo *session,
     AUTO_CLOSE_DB sqlite3 *db = NULL;
     int r = open_catalogue(directory, &db, failure);
     if (r == 0)
-        r = exec_formatted(
-            db,
-            sqlite3_mprintf(
-                "UPDATE sessions SET state = %Q, end_ns = %lld, note = %Q WHERE id = %llu",
-                session->state, (long long)session->end_epoch_ns, session->note,
-                (unsigned long long)session->id),
-            failure);
-    if (r < 0)
+        r = database_exec_formatted(
+            db, UPDATING, failure,
+            "UPDATE sessions SET state = %Q, end_ns = %lld, note = %Q WHERE id = %llu",
+            session->state, (long long)session->end_epoch_ns, session->note,
+            (unsigned long long)session->id);
+    if (r < 0 || session_info_is_recording(session))
         return r;
     char path[PATH_MAX];
     catalogue_store_path(directory, session->id, ".lock", path);
@@ -160,9 +150,8 @@ int catalogue_remove(const char *directory, uint64_t id, struct failure *failure
     int r = open_catalogue(directory, &db, failure);
     if (r < 0)
         return r;
-    return exec_formatted(
-        db, sqlite3_mprintf("DELETE FROM sessions WHERE id = %llu", (unsigned long long)id),
-        failure);
+    return database_exec_formatted(db, UPDATING, failure, "DELETE FROM sessions WHERE id = %llu",
+                                   (unsigned long long)id);
 }
 
 int catalogue_remove_ended(const char *directory, const Gpud__SessionInfo *session,

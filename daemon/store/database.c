@@ -25,6 +25,17 @@ int database_exec(sqlite3 *db, const char *sql, const char *doing, struct failur
                                                                 : fail_database(failure, db, doing);
 }
 
+int database_exec_formatted(sqlite3 *db, const char *doing, struct failure *failure,
+                            const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *sql = sqlite3_vmprintf(format, arguments);
+    va_end(arguments);
+    int r = sql ? database_exec(db, sql, doing, failure) : fail(failure, -ENOMEM, "out of memory");
+    sqlite3_free(sql);
+    return r;
+}
+
 int database_integer(sqlite3 *db, const char *sql, int64_t *value) {
     AUTO_FINALIZE sqlite3_stmt *statement = NULL;
     int code = sqlite3_prepare_v2(db, sql, -1, &statement, NULL);

@@ -23,6 +23,9 @@ int fail(struct failure *failure, int error, const char *format, ...) PRINTF_LIK
 int fail_database(struct failure *failure, sqlite3 *db, const char *doing);
 
 int database_exec(sqlite3 *db, const char *sql, const char *doing, struct failure *failure);
+/* With the formats of sqlite3_mprintf, such as %Q for a quoted text. */
+int database_exec_formatted(sqlite3 *db, const char *doing, struct failure *failure,
+                            const char *format, ...);
 /* The first column of the first row, or 0. Returns SQLite's code. */
 int database_integer(sqlite3 *db, const char *sql, int64_t *value);
 

@@ -9,10 +9,8 @@
 
 static const char abandoned_sql[] =
     "BEGIN;"
-    "INSERT INTO raw_losses SELECT NULL, 'any', 'daemon_ended', NULL, stored_until, NULL"
-    " FROM raw_session;"
-    "INSERT INTO raw_diagnostics SELECT NULL, stored_until, 'error', 'the daemon ended in the"
-    " middle of this session; what it had stored until then is here' FROM raw_session;"
+    "INSERT INTO raw_losses SELECT NULL, 'any', %Q, NULL, stored_until, NULL FROM raw_session;"
+    "INSERT INTO raw_diagnostics SELECT NULL, stored_until, 'error', %Q FROM raw_session;"
     "UPDATE raw_session SET state = 'interrupted', duration = stored_until;"
     "COMMIT";
 
@@ -36,9 +34,7 @@ static int replace_with_copy(const char *directory, uint64_t id, sqlite3 *db,
     catalogue_store_path(directory, id, ".sealing", copy);
     unlink(copy);
     mknod(copy, S_IFREG | 0600, 0);
-    char *sql = sqlite3_mprintf("VACUUM INTO %Q", copy);
-    int r = database_exec(db, sql ? sql : "out of memory", "cannot seal the store", failure);
-    sqlite3_free(sql);
+    int r = database_exec_formatted(db, "cannot seal the store", failure, "VACUUM INTO %Q", copy);
     if (r < 0)
         return r;
 
@@ -71,10 +67,9 @@ static void let_owner_read(const char *directory, const Gpud__SessionInfo *sessi
 
 int seal_store(const char *directory, const Gpud__SessionInfo *session, sqlite3 *db,
                struct failure *failure) {
-    char sql[160];
-    snprintf(sql, sizeof(sql), "UPDATE raw_session SET state = '%s', duration = %lld",
-             session->state, (long long)(session->end_epoch_ns - session->start_epoch_ns));
-    int r = database_exec(db, sql, "cannot seal the store", failure);
+    int r = database_exec_formatted(
+        db, "cannot seal the store", failure, "UPDATE raw_session SET state = %Q, duration = %lld",
+        session->state, (long long)(session->end_epoch_ns - session->start_epoch_ns));
     if (r == 0) {
         int code = leave_wal(db);
         if (code == SQLITE_BUSY)
@@ -83,10 +78,18 @@ int seal_store(const char *directory, const Gpud__SessionInfo *session, sqlite3 
             r = fail_database(failure, db, "cannot seal the store");
     }
     sqlite3_close(db);
-    if (r < 0)
-        return r;
-    let_owner_read(directory, session);
-    return catalogue_finish(directory, session, failure);
+    if (r == 0) {
+        let_owner_read(directory, session);
+        return catalogue_finish(directory, session, failure);
+    }
+
+    /* It stays listed as recording, so that seal_abandoned tries again. */
+    struct failure ignored;
+    Gpud__SessionInfo unsealed = *session;
+    unsealed.state = STATE_RECORDING;
+    unsealed.note = *session->note ? session->note : failure->text;
+    catalogue_finish(directory, &unsealed, &ignored);
+    return r;
 }
 
 /* Sets the session's state and end from what its store holds. */
@@ -101,7 +104,16 @@ static int take_stock(sqlite3 *db, Gpud__SessionInfo *session, struct failure *f
         return fail_database(failure, db, "its store cannot be read");
     session->end_epoch_ns = session->start_epoch_ns + duration_ns;
     session->state = complete ? STATE_COMPLETE : STATE_INTERRUPTED;
-    return unfinished ? database_exec(db, abandoned_sql, "cannot seal the store", failure) : 0;
+    if (!unfinished)
+        return 0;
+    /* A note means that its daemon lived, and failed to seal it. */
+    bool noted = *session->note;
+    return database_exec_formatted(db, "cannot seal the store", failure, abandoned_sql,
+                                   noted ? "write_failed" : "daemon_ended",
+                                   noted ? session->note
+                                         : "the daemon ended in the middle of this session, or "
+                                           "could write nothing more; what it "
+                                           "had stored until then is here");
 }
 
 static int seal_one(const char *directory, const Gpud__SessionInfo *listed,

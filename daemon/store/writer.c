@@ -96,21 +96,20 @@ static int create_schema(sqlite3 *db, const Gpud__SessionInfo *session, struct f
     char host[256] = "";
     gethostname(host, sizeof(host) - 1);
     char *views = expand_views();
+    if (!views)
+        return fail(failure, -ENOMEM, "out of memory");
     /* With WAL, NORMAL loses nothing when the daemon dies, and only the tail when the node does. */
-    char *sql = views ? sqlite3_mprintf(
-                            "PRAGMA page_size = %d; PRAGMA journal_mode = WAL;"
-                            "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;"
-                            "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s"
-                            "INSERT INTO raw_session VALUES (%llu, %Q, %u, %Q, %lld, NULL, %Q, 0);"
-                            "COMMIT",
-                            PAGE_BYTES, STORE_APPLICATION_ID, STORE_FORMAT, schema_sql, views,
-                            (unsigned long long)session->id, host, session->uid, STATE_RECORDING,
-                            (long long)session->start_epoch_ns, GPUD_RELEASE)
-                      : NULL;
-    int r = sql ? database_exec(db, sql, "cannot create the store", failure)
-                : fail(failure, -ENOMEM, "out of memory");
+    int r = database_exec_formatted(
+        db, "cannot create the store", failure,
+        "PRAGMA page_size = %d; PRAGMA journal_mode = WAL;"
+        "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;"
+        "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s"
+        "INSERT INTO raw_session VALUES (%llu, %Q, %u, %Q, %lld, NULL, %Q, 0);"
+        "COMMIT",
+        PAGE_BYTES, STORE_APPLICATION_ID, STORE_FORMAT, schema_sql, views,
+        (unsigned long long)session->id, host, session->uid, STATE_RECORDING,
+        (long long)session->start_epoch_ns, GPUD_RELEASE);
     sqlite3_free(views);
-    sqlite3_free(sql);
     return r;
 }
 
@@ -346,6 +345,9 @@ void writer_recover(struct writer *writer) {
         empty_batch(writer, table);
     if (!sqlite3_get_autocommit(writer->db))
         sqlite3_exec(writer->db, "ROLLBACK", NULL, NULL, NULL);
+    /* On a full disk, the log's room is the only room there is. */
+    if (writer->error)
+        sqlite3_wal_checkpoint_v2(writer->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
     memset(writer->memo, 0, sizeof(writer->memo));
     writer->refused_rows = 0;
     writer->error = 0;

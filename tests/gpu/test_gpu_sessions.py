@@ -39,7 +39,11 @@ def check_graph_launches(node):
         WHERE c.name = 'cuGraphLaunch'"""
     [(kernels,)] = node.sql(per_launch)
     assert node.value("SELECT count(*) FROM kernels WHERE NOT start_ns >= launch_ns") == 0
-    assert node.value("SELECT count(*) FROM kernels WHERE launch_ns IS NULL") == 0
+    # Only a call that was under way as the session began, one a thread, can be unknown.
+    unknown = "SELECT count(DISTINCT correlation_id) FROM kernels WHERE launch_ns IS NULL"
+    first_launch = "SELECT min(start_ns) FROM api_calls"
+    assert node.value(unknown) <= 4
+    assert node.value(f"{unknown} AND start_ns > ({first_launch}) + 50e6") == 0
     assert node.sql("SELECT * FROM losses") == []
     return kernels
 

@@ -93,6 +93,7 @@ struct Counter {
 
     void expect(unsigned long long expected) {
         unsigned long long found;
+        CHECK(cudaStreamSynchronize(stream));
         CHECK(cudaMemcpyAsync(&found, value, sizeof(found), cudaMemcpyDeviceToHost, stream));
         CHECK(cudaStreamSynchronize(stream));
         check(found != expected, "the count");

@@ -1,0 +1,34 @@
+import os
+import shutil
+
+import pytest
+from harness import BUILD
+
+
+@pytest.fixture(autouse=True)
+def doubles(node):
+    """The product finds the stand-ins by soname, before any real driver."""
+    assert (BUILD / "doubles").is_dir(), "build with -DGPUD_TESTS=ON, as scripts/test does"
+    path = node.env.get("LD_LIBRARY_PATH")
+    node.env["LD_LIBRARY_PATH"] = f"{BUILD / 'doubles'}{':' + path if path else ''}"
+    node.env.pop("CUDA_VISIBLE_DEVICES", None)
+    node.env.pop("RANK", None)
+
+
+@pytest.fixture
+def daemon(node):
+    return node.start_daemon()
+
+
+@pytest.fixture
+def users(node):
+    """Two other users, and a copy of the build that they can reach."""
+    if os.geteuid() != 0:
+        pytest.skip("acting as other users needs root")
+    copy = node.directory / "build"
+    for part in ("bin", "lib", "doubles", "workloads"):
+        shutil.copytree(BUILD / part, copy / part, symlinks=True)
+    node.run("chmod", "-R", "a+rX", copy)
+    node.build = copy
+    node.env["LD_LIBRARY_PATH"] = f"{copy}/doubles:{copy}/lib:{node.env['LD_LIBRARY_PATH']}"
+    return 61001, 61002

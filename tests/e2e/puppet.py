@@ -1,0 +1,52 @@
+"""Drives tests/workloads/puppet.c, an application that does as it is told."""
+
+from harness import PATIENCE_S, read_line, wait_until
+
+MAKE_GRAPH = "begin_capture;kernel node;kernel node;kernel node;end_capture"
+
+
+def program(node, name="puppet"):
+    return node.build / "workloads" / name
+
+
+def trace(node, *scripts, options=(), name="puppet", **settings):
+    """Runs the scripts under gpuctl run."""
+    return node.ctl("run", *options, "--", program(node, name), *scripts, **settings)
+
+
+def count(node, view, where="1", *words):
+    return node.value(f"SELECT count(*) FROM {view} WHERE {where}", *words)
+
+
+class Puppet:
+    """A running puppet. By default it is prepared for gpuctl start, and has connected."""
+
+    def __init__(self, node, script="init", run=("--idle",), name="puppet", **settings):
+        self.node = node
+        launcher = [] if run is None else [node.gpuctl, "run", *run, "--"]
+        self.process = node.spawn(*launcher, program(node, name), "-", **settings)
+        self.pid = self.process.pid
+        self.do(script)
+        if run == ("--idle",) and script and node.daemon:
+            wait_until(lambda: node.process(self.pid), "the puppet has connected")
+
+    def tell(self, script):
+        self.process.stdin.write(script.encode() + b"\n")
+
+    def do(self, script):
+        self.tell(script)
+        answer = read_line(self.process)
+        assert answer, self.process.stderr.read().decode()
+        return int(answer)
+
+    def work_until(self, condition, what, script="kernel busy;sync"):
+        wait_until(lambda: self.do(script) == 0 and condition(self.node.process(self.pid)), what)
+
+    def work_until_released(self, script="kernel busy;sync"):
+        self.work_until(lambda row: row and row["cupti"] == "off", "CUPTI is released", script)
+
+    def finish(self, status=0):
+        _, errors = self.process.communicate(timeout=PATIENCE_S)
+        assert self.process.returncode == status, errors.decode()
+        assert b"Sanitizer" not in errors, errors.decode()
+        return errors.decode()

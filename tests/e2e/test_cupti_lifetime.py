@@ -1,0 +1,165 @@
+"""Starting, failing and releasing CUPTI. Its stand-in kills the puppet where the real one would."""
+
+import pytest
+from harness import wait_until
+from puppet import MAKE_GRAPH, Puppet, count, trace
+
+REPLAY = "graph driver;sync"
+
+
+def noted(text):
+    return lambda row: text in (row["note"] or "")
+
+
+def session(node, puppet, script="push r;kernel k;pop;sync"):
+    node.ctl("start", puppet.pid)
+    puppet.do(script)
+    return node.ctl("stop", puppet.pid)
+
+
+def test_a_graph_job_is_traced_again_and_again(node, daemon):
+    puppet = Puppet(node, "init;name_stream s;" + MAKE_GRAPH)
+    for number in range(1, 13):
+        session(node, puppet, f"push round {number};{REPLAY};pop")
+        puppet.do(REPLAY)
+        assert node.sql("SELECT range_name, count(*) FROM kernels") == [(f"round {number}", 3)]
+        assert node.sql("SELECT name FROM streams") == [("s",)]
+        if number % 3 == 0:
+            puppet.work_until_released(REPLAY)
+    assert puppet.do("finalized") >= 4
+    puppet.finish()
+
+
+def test_an_idle_process_loads_no_cupti(node, daemon):
+    puppet = Puppet(node, "init;push r;kernel k;pop")
+    with open(f"/proc/{puppet.pid}/maps") as maps:
+        assert "libcupti" not in maps.read()
+
+
+def test_release_waits_for_an_idle_process_to_call(node, daemon):
+    puppet = Puppet(node)
+    session(node, puppet)
+    assert node.process(puppet.pid)["cupti"] == "held"
+    puppet.work_until_released()
+    puppet.finish()
+
+
+def test_release_holds_all_launching_threads(node, daemon):
+    puppet = Puppet(node, "threads 1 init")
+    for _ in range(3):
+        puppet.do(f"background {MAKE_GRAPH}|{REPLAY}")
+    for _ in range(3):
+        session(node, puppet, "sleep 20")
+        puppet.work_until_released("sleep 1")
+    assert puppet.do("finalized") == 3
+    puppet.finish()
+
+
+def test_release_is_put_off_by_a_thread_that_only_polls(node, daemon):
+    puppet = Puppet(node)
+    puppet.do("background query;sleep 200")
+    session(node, puppet)
+    # The thread may happen to come by during an attempt, and then releasing is safe too.
+    puppet.work_until(lambda row: noted("another thread")(row) or row["cupti"] == "off", "a try")
+    puppet.do("join")
+    puppet.work_until_released()
+    puppet.finish()
+
+
+@pytest.mark.parametrize("name, released", [("pt_autograd_0", True), ("worker", False)])
+def test_a_sleeping_cuda_thread_blocks_release_unless_it_is_autograds(node, daemon, name, released):
+    puppet = Puppet(node)
+    node.ctl("start", puppet.pid)
+    puppet.do(f"background comm {name};kernel backward|pause")
+    wait_until(lambda: count(node, "kernels"), "the thread has launched")
+    node.ctl("stop", puppet.pid)
+    if released:
+        puppet.work_until_released()
+    else:
+        puppet.work_until(noted("another thread"), "release is put off")
+    assert puppet.do("finalized") == released
+
+
+def test_release_waits_for_a_capture_to_end(node, daemon):
+    puppet = Puppet(node)
+    session(node, puppet, "begin_capture")
+    assert puppet.do("sleep 900;kernel captured;finalized") == 0
+    puppet.do("end_capture")
+    puppet.work_until_released(REPLAY)
+    puppet.finish()
+
+
+def test_release_does_not_wait_on_a_kernel_that_was_given_up_on(node, daemon):
+    puppet = Puppet(node)
+    session(node, puppet, "kernel 600000000 endless;device 0")
+    puppet.work_until(noted("still running"), "release is put off")
+    assert puppet.do("finalized") == 0
+
+
+@pytest.mark.parametrize(
+    "call, recorded",
+    [
+        ("cuptiGetVersion", False),
+        ("cuptiSubscribe", False),
+        ("cuptiGetCallbackName", False),
+        ("cuptiActivityRegisterCallbacks", False),
+        ("cuptiActivityEnable", False),
+        ("cuptiActivityFlushAll", False),
+        ("cuptiActivityGetNextRecord", False),
+        ("cuptiEnableCallback", True),
+        ("cuptiActivityGetNumDroppedRecords", True),
+    ],
+)
+def test_a_failing_call_is_reported_and_the_next_session_works(node, daemon, call, recorded):
+    puppet = Puppet(node, f"init;fail {call}")
+    assert f"{call}" in session(node, puppet).stderr
+    assert count(node, "ranges") == 1
+    assert count(node, "kernels") == recorded
+    assert recorded or count(node, "losses", "count IS NULL") > 0
+
+    puppet.do("fail nothing")
+    session(node, puppet)
+    assert node.sql("SELECT range_name FROM kernels") == [("r",)]
+    assert count(node, "losses") == 0
+    puppet.work_until_released()
+    puppet.finish()
+
+
+@pytest.mark.parametrize("call", ["cuptiGetTimestamp", "cuptiGetStreamIdEx", "cuptiFinalize"])
+def test_some_failing_calls_cost_the_trace_nothing(node, daemon, call):
+    puppet = Puppet(node, f"init;fail {call}")
+    session(node, puppet)
+    assert count(node, "kernels", "range_name = 'r' AND start_ns - launch_ns < 1e9") == 1
+    if call == "cuptiFinalize":
+        puppet.work_until(noted("cuptiFinalize failed"), "the failure shows in ps")
+    puppet.do("fail nothing")
+    puppet.work_until_released()
+    puppet.finish()
+
+
+def test_cupti_ending_itself_is_reported_and_the_next_session_works(node, daemon):
+    puppet = Puppet(node)
+    assert "a planted fault" in session(node, puppet, "set fatal 1;kernel unseen").stderr
+    assert node.sql("SELECT reason, count FROM losses") == [("cupti_failed", None)]
+    session(node, puppet)
+    assert count(node, "kernels") == 1
+    puppet.finish()
+
+
+def test_another_profiler_is_named_as_the_cause(node):
+    result = trace(node, "other_profiler;init;push r;kernel k;pop")
+    assert "another profiler holds CUPTI" in result.stderr
+    assert (count(node, "ranges"), count(node, "kernels")) == (1, 0)
+
+
+def test_a_missing_cupti_is_named_as_the_cause(node):
+    result = trace(node, "init;kernel k", env={"GPUD_CUPTI": "/missing/libcupti.so"})
+    assert "CUPTI was not found" in result.stderr and "/missing/libcupti.so" in result.stderr
+
+
+def test_cuda_that_starts_in_mid_session_is_found_without_injection(node, daemon):
+    puppet = Puppet(node, "gpud_mark awake", run=None, name="puppet_linked")
+    node.ctl("start", puppet.pid)
+    puppet.do("init")
+    wait_until(lambda: puppet.do("kernel k;sync") == 0 and count(node, "kernels"), "kernels show")
+    assert "first milliseconds may be missing" in node.ctl("stop", puppet.pid).stderr

@@ -1,0 +1,80 @@
+"""The installed tree, and the daemon under systemd."""
+
+import os
+import re
+import socket
+
+import pytest
+from harness import BUILD, PATIENCE_S, ROOT, wait_until
+from puppet import trace
+
+SANITIZED = "GPUD_SANITIZE:STRING=\n" not in (
+    (BUILD / "CMakeCache.txt").read_text() if (BUILD / "CMakeCache.txt").exists() else ""
+)
+unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitized build needs its runtime")
+
+PROGRAM = '#include <gpud.h>\nint main(void) { gpud_mark("hello"); return 0; }\n'
+
+
+@pytest.fixture
+def prefix(node):
+    node.run("cmake", "--install", BUILD, "--prefix", node.directory / "prefix")
+    return node.directory / "prefix"
+
+
+@unsanitized
+def test_a_moved_tree_builds_and_traces_a_program(node, prefix):
+    node.build = prefix.rename(node.directory / "moved")
+    env = {"PKG_CONFIG_PATH": str(node.build / "lib/pkgconfig")}
+    flags = node.run("pkg-config", "--cflags", "--libs", "gpud", env=env).stdout.split()
+    (node.directory / "hello.c").write_text(PROGRAM)
+    node.run("cc", "-std=c99", "-Werror", "-pedantic", "hello.c", *flags, f"-Wl,-rpath,{node.build}/lib")
+    node.ctl("run", "./a.out")
+    assert node.value("SELECT name FROM marks") == "hello"
+
+
+@unsanitized
+def test_the_library_needs_only_glibc_and_exports_only_its_interface(node):
+    library = BUILD / "lib/libgpud.so"
+    dynamic = node.run("readelf", "--dynamic", library).stdout
+    glibc = r"lib(c|m|dl|pthread)\.so|ld-linux"
+    assert all(re.match(glibc, name) for name in re.findall(r"Shared library: \[(.*)\]", dynamic))
+    assert "NODELETE" in dynamic and "STATIC_TLS" not in dynamic
+
+    symbols = node.run("nm", "--dynamic", "--defined-only", library).stdout
+    header = (ROOT / "client/include/gpud.h").read_text()
+    injection = {"InitializeInjection" + end for end in ("", "Nvtx2", "NvtxExtension")}
+    declared = set(re.findall(r"^\w+ (gpud_\w+)\(", header, flags=re.M))
+    assert set(re.findall(r" [^A] (\w+)", symbols)) == declared | injection
+
+
+@pytest.mark.parametrize("scope", ["system", "user"])
+def test_systemd_accepts_the_units(node, prefix, scope):
+    units = sorted((prefix / "lib/systemd" / scope).iterdir())
+    assert [unit.name for unit in units] == ["gpud-profiler.service", "gpud-profiler.socket"]
+    result = node.run("systemd-analyze", f"--{scope}", "verify", *units)
+    assert "gpud-profiler" not in result.stderr + result.stdout
+
+
+def test_the_daemon_is_socket_activated_and_keeps_systemd_informed(node):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(node.directory / "notify"))
+        manager.settimeout(PATIENCE_S)
+        node.daemon = node.spawn(
+            "systemd-socket-activate",
+            f"--listen={node.socket}",
+            f"--setenv=NOTIFY_SOCKET={node.directory / 'notify'}",
+            "--setenv=WATCHDOG_USEC=300000",
+            "--setenv=LD_LIBRARY_PATH",
+            *[node.gpud, "--config", os.devnull, "--state-dir", node.state],
+        )
+        wait_until(node.socket.exists, "the socket is there")
+        node.wait_for_daemon()
+        trace(node, "mark m")
+        assert (node.state / "session-1.db").exists()
+        assert [manager.recv(100) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+
+        node.daemon.terminate()
+        wait_until(lambda: manager.recv(100) == b"STOPPING=1", "it says that it is stopping")
+        node.stop_daemon()
+    assert node.socket.exists(), "the socket is systemd's, and must stay"

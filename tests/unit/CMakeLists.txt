@@ -1,0 +1,14 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
+gpud_dependency(cmocka cmocka.h libcmocka-dev NAMES cmocka SHARED)
+
+foreach(name pool frame text ingest store)
+  add_executable(test_${name} test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE daemon_core dep::cmocka)
+endforeach()
+
+add_executable(test_collection test_collection.c)
+target_link_libraries(test_collection PRIVATE client_objects dep::cmocka)
+
+foreach(name pool frame text ingest store collection)
+  add_test(NAME ${name} COMMAND test_${name})
+endforeach()
