@@ -5,6 +5,7 @@
 #include "gate.h"
 #include "ranges.h"
 #include "records.h"
+#include "skew.h"
 #include "stream_names.h"
 #include "window.h"
 
@@ -87,6 +88,7 @@ static struct callback driver_callbacks[MAX_CALLBACK_IDS];
 static struct callback runtime_callbacks[MAX_CALLBACK_IDS];
 static CUpti_SubscriberHandle subscriber;
 static atomic_int captures;
+static atomic_int launches_under_way;
 static atomic_bool recording_all;
 
 /* A call between its two callbacks. A runtime call has driver calls inside it. */
@@ -95,6 +97,14 @@ static __thread struct open_call {
     struct record_call record;
 } open_driver_call, open_runtime_call;
 static __thread uint64_t last_launch_id;
+static __thread bool launching;
+
+/* Counted before the window is asked, so that whoever closes it and then counts misses none. */
+static void set_launching(bool now) {
+    if (launching != now)
+        launches_under_way += now ? 1 : -1;
+    launching = now;
+}
 
 static void begin_call(struct open_call *call, const struct call_family *family,
                        const CUpti_CallbackData *data) {
@@ -111,6 +121,16 @@ static void begin_call(struct open_call *call, const struct call_family *family,
         (struct record_call){RECORD_CALL, family->role, .correlation_id = id, .stream = UNKNOWN_ID};
     call->record.attribution = ranges_attribute(recorder, &call->record.range_id);
     call->record.start_ns = monotonic_ns();
+    if (family->role != CALL_LAUNCH)
+        return;
+
+    /* The driver calls inside one runtime call share its id. The first stands for them all. */
+    uint64_t launch_id = (uint64_t)call->generation << ID_BITS | id;
+    if (launch_id == last_launch_id)
+        call->record.role = CALL_OTHER;
+    else
+        skew_note_launch(id, call->record.start_ns);
+    last_launch_id = launch_id;
 }
 
 static uint32_t waiting_stream(const CUpti_CallbackData *data) {
@@ -137,13 +157,6 @@ static void finish_call(struct open_call *call, const CUpti_CallbackData *data, 
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
     if (!recorder || recorder_generation(recorder) != generation)
         return;
-    /* The driver calls inside one runtime call share its id. The first stands for them all. */
-    if (record.call.role == CALL_LAUNCH) {
-        uint64_t launch_id = (uint64_t)generation << ID_BITS | record.call.correlation_id;
-        if (launch_id == last_launch_id)
-            record.call.role = CALL_OTHER;
-        last_launch_id = launch_id;
-    }
     struct text name = text_of(data->functionName);
     record.call.name = recorder_name(recorder, NAME_MAIN, &name);
     recorder_write(recorder, &record);
@@ -180,12 +193,16 @@ static void apply_effect(enum effect effect, CUresult result) {
 static void on_driver_call(const struct call_family *family, const CUpti_CallbackData *data) {
     gate_note_thread();
     if (data->callbackSite == CUPTI_API_ENTER) {
+        set_launching(family->role == CALL_LAUNCH);
         begin_call(&open_driver_call, family, data);
+        if (!open_driver_call.generation)
+            set_launching(false);
         return;
     }
     CUresult result = data->functionReturnValue ? *(const CUresult *)data->functionReturnValue : 0;
     bool recorded = open_driver_call.generation != 0;
     finish_call(&open_driver_call, data, (int)result);
+    set_launching(false);
     if (recorded && family->stream_of && result == CUDA_SUCCESS)
         stream_names_note_use(data->context, family->stream_of(data->functionParams));
     apply_effect(family->effect, result);
@@ -299,6 +316,10 @@ bool calls_select(enum call_selection selection) {
     CUptiResult runtime =
         select_in(CUPTI_CB_DOMAIN_RUNTIME_API, runtime_callbacks, selection == CALLS_ALL);
     return library_check(driver != CUPTI_SUCCESS ? driver : runtime, "cuptiEnableCallback");
+}
+
+bool calls_any_launch_under_way(void) {
+    return launches_under_way > 0;
 }
 
 bool calls_any_capture(void) {

@@ -7,6 +7,7 @@
 #include "ranges.h"
 #include "records.h"
 #include "release.h"
+#include "skew.h"
 #include "stream_names.h"
 #include "window.h"
 
@@ -65,13 +66,19 @@ static void collect(void) {
 
 /* Gets back all that was launched until now, if it ends within `drain_ns`. */
 static void drain(int64_t drain_ns) {
+    int64_t deadline_ns = monotonic_ns() + drain_ns;
+    /* A launch that is under way has yet to put its records into a buffer. */
+    while (calls_any_launch_under_way() && monotonic_ns() < deadline_ns)
+        nap_ns(100 * NS_PER_US);
     int64_t cut_ns = monotonic_ns();
+    if (cut_ns >= deadline_ns && calls_any_launch_under_way())
+        recorder_gap(LOSS_DEVICE_RECORD, REASON_UNFINISHED, deadline_ns - drain_ns, cut_ns);
     for (;;) {
         collect();
         int64_t since_ns = buffers_held_since_ns();
         if (!since_ns || since_ns > cut_ns)
             return;
-        if (monotonic_ns() - cut_ns >= drain_ns)
+        if (monotonic_ns() >= deadline_ns)
             break;
         nap_ns(2 * NS_PER_MS);
     }
@@ -88,6 +95,7 @@ static void start_tracing(void) {
     recorder_set_flags(POOL_SAW_CUDA);
     devices_recorded = false;
     clock_reset();
+    skew_reset();
     stream_names_reset();
     if (!calls_select(options.all_api_calls ? CALLS_ALL : CALLS_ESSENTIAL))
         recorder_gap(LOSS_API_CALL, REASON_CUPTI_FAILED, monotonic_ns(), 0);
@@ -180,12 +188,14 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
             profiler_calls_count = false;
             window_close();
             drain(drain_ns);
+            skew_report();
             forget_windows();
             release_request();
             return STATE_HELD;
         }
         if (event == EVENT_EXIT) {
             drain(drain_ns);
+            skew_report();
             if (options.profiler_range)
                 forget_windows();
             return STATE_EXITING;

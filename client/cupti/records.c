@@ -3,6 +3,7 @@
 #include "client.h"
 #include "clock.h"
 #include "recorder.h"
+#include "skew.h"
 #include "window.h"
 
 #define MAX_PRESUMED 256
@@ -208,6 +209,9 @@ static void keep(struct decoding *decoding, const struct family *family, struct 
                   decoding->forced ? REASON_UNFINISHED : REASON_CUPTI_DROPPED, 1);
         return;
     }
+    /* An allocation is timed on the host. */
+    if (work->type != RECORD_ALLOCATION)
+        skew_correct(work);
     /* The name is hashed each time: its address can be reused when modules are reloaded. */
     struct text name = text_of(decoded->name);
     work->name = recorder_name(decoding->recorder, NAME_MAIN, &name);

@@ -93,6 +93,7 @@ static void submit(CUstream stream, struct double_work work) {
         stream->capture->nodes[stream->capture->count++ % MAX_NODES] = work;
         return;
     }
+    wait_until(monotonic_ns() + double_knobs.launch_ms * NS_PER_MS);
     pthread_mutex_lock(&lock);
     work.device = current_device;
     work.stream = stream->id;

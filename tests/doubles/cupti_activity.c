@@ -82,11 +82,12 @@ static size_t size_of(CUpti_ActivityKind kind) {
     }
 }
 
-#define PLACE(record, work)                                                                  \
-    ((record).start = timestamp((work)->start_ns), (record).end = timestamp((work)->end_ns), \
-     (record).deviceId = (work)->device, (record).contextId = (work)->device + 1,            \
-     (record).streamId = (work)->stream, (record).correlationId = correlation_id,            \
-     (record).graphId = (work)->graph,                                                       \
+#define PLACE(record, work)                                                       \
+    ((record).start = timestamp((work)->start_ns + double_knobs.gpu_offset_ns),   \
+     (record).end = timestamp((work)->end_ns + double_knobs.gpu_offset_ns),       \
+     (record).deviceId = (work)->device, (record).contextId = (work)->device + 1, \
+     (record).streamId = (work)->stream, (record).correlationId = correlation_id, \
+     (record).graphId = (work)->graph,                                            \
      (record).graphNodeId = (uint64_t)(work)->graph << 32 | (work)->node)
 
 static union activity describe(const struct double_work *work, uint32_t correlation_id) {

@@ -19,6 +19,8 @@
 struct double_knobs {
     _Atomic(const char *) failing; /* the CUPTI function that fails */
     _Atomic int64_t clock_offset_ns;
+    _Atomic int64_t gpu_offset_ns; /* an error in the times of GPU work alone */
+    _Atomic int64_t launch_ms;     /* how long a launch takes to reach the GPU */
     _Atomic int64_t first_correlation_id;
     _Atomic int64_t reverse;   /* buffers come back newest first */
     _Atomic int64_t drop;      /* this many of the next records */
@@ -72,10 +74,11 @@ void double_wait_for_all_work(void);
 #define DOUBLE_DRIVER_CALLS(X)                                                                    \
     X(cuCtxSetCurrent)                                                                            \
     X(cuCtxSynchronize)                                                                           \
-    X(cuDeviceGetCount) X(cuGraphLaunch) X(cuGraphLaunch_ptsz) X(cuLaunchKernel) X(cuMemAlloc_v2) \
-        X(cuMemFree_v2) X(cuMemcpy2DAsync_v2) X(cuMemcpyHtoDAsync_v2) X(cuMemcpyPeerAsync)        \
-            X(cuMemsetD8Async) X(cuProfilerStart) X(cuProfilerStop) X(cuStreamBeginCapture_v2)    \
-                X(cuStreamEndCapture) X(cuStreamQuery) X(cuStreamSynchronize)
+    X(cuDeviceGetCount)                                                                           \
+    X(cuGraphLaunch) X(cuGraphLaunch_ptsz) X(cuLaunchKernel) X(cuMemAlloc_v2) X(cuMemFree_v2)     \
+        X(cuMemcpy2DAsync_v2) X(cuMemcpyHtoDAsync_v2) X(cuMemcpyPeerAsync) X(cuMemsetD8Async)     \
+            X(cuProfilerStart) X(cuProfilerStop) X(cuStreamBeginCapture_v2) X(cuStreamEndCapture) \
+                X(cuStreamQuery) X(cuStreamSynchronize)
 
 CUresult cuGraphLaunch_ptsz(CUgraphExec graph, CUstream stream);
 /* Stands for the runtime's cudaGraphLaunch. */

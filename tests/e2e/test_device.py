@@ -172,6 +172,21 @@ def test_a_stop_waits_for_work_that_was_launched_before_it(node, daemon):
     assert (count(node, "kernels"), count(node, "losses")) == (2, 0)
 
 
+def test_a_stop_waits_for_a_launch_that_is_under_way(node, daemon):
+    puppet = Puppet(node)
+    node.ctl("start", puppet.pid)
+    puppet.tell("set launch_ms 1000;mark launching;kernel k")
+    wait_until(lambda: count(node, "marks"), "the launch has begun")
+    node.ctl("stop", puppet.pid)
+    assert (count(node, "kernels", "launch_ns"), count(node, "losses")) == (1, 0)
+
+
+def test_no_kernel_is_placed_before_its_launch(node):
+    trace(node, "set gpu_clock -500000;init", "repeat 50 kernel 10 k;kernel 10 k;sync")
+    assert count(node, "kernels", "start_ns >= launch_ns AND duration_ns = 10000") == 100
+    assert "GPU times were moved" in node.diagnostics()
+
+
 def test_the_summary_gives_busy_time_with_overlap_counted_once(node):
     script = ["init;push step;push forward", "threads 2 kernel 300000 work", "pop;pop;sync_all"]
     summary = trace(node, *script).stderr

@@ -77,7 +77,7 @@ def test_work_has_its_range_stream_and_device(node, workload):
     named = "SELECT s.name, count(*) FROM kernels JOIN streams s USING (stream) WHERE graph_id IS NULL"
     assert node.sql(named + " GROUP BY 1") == [(f"stream {i}", 50) for i in range(4)]
     waits = "SELECT count(*) FROM syncs JOIN streams s USING (stream) WHERE s.name IS NOT NULL"
-    assert node.value(waits) == 100
+    assert node.value(waits) == 200
     pinned = "SELECT pinned, bytes FROM memcpys WHERE kind = 'HtoD' GROUP BY 1, 2"
     assert node.sql(pinned) == [(0, 1 << 22), (1, 1 << 24)]
     large = "SELECT operation, memory, count(*) FROM allocations WHERE bytes = 1 << 24 GROUP BY 1, 2"

@@ -117,6 +117,8 @@ static void do_set(const char *text) {
         _Atomic int64_t *knob;
     } knobs[] = {{"clock ", &double_knobs.clock_offset_ns},
                  {"correlation ", &double_knobs.first_correlation_id},
+                 {"gpu_clock ", &double_knobs.gpu_offset_ns},
+                 {"launch_ms ", &double_knobs.launch_ms},
                  {"reverse ", &double_knobs.reverse},
                  {"drop ", &double_knobs.drop},
                  {"fatal ", &double_knobs.fatal}};
