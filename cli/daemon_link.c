@@ -1,5 +1,6 @@
 #include "daemon_link.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define GREETING_S 10
@@ -21,6 +22,7 @@ static int exchange(struct daemon_link *link, const Gpud__Message *request, int 
     if (r < 0)
         return fail(failure, r, "cannot talk to the daemon: %s", strerror(-r));
 
+    assert(*reply);
     if ((*reply)->body_case == expected)
         return 0;
     if ((*reply)->body_case != GPUD__MESSAGE__BODY_ERROR)

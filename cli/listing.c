@@ -272,7 +272,11 @@ struct row_sink *listing_sink(struct listing *listing) {
 }
 
 void listing_finish(struct listing *listing, bool complete) {
-    if (listing->style.format == FORMAT_JSON && listing->columns)
+    if (!listing->columns) {
+        free(listing);
+        return;
+    }
+    if (listing->style.format == FORMAT_JSON)
         fputs(!complete ? "\n" : listing->rows ? "\n]\n" : "]\n", listing->out);
     else if (listing->held_count && (listing->rows || !listing->style.title))
         write_held_rows(listing);

@@ -145,7 +145,9 @@ static struct cell cell_of(const Gpud__Value *value) {
 static int deliver(const Gpud__Rows *rows, struct row_sink *sink, size_t *columns) {
     if (rows->n_columns && !*columns) {
         *columns = rows->n_columns;
-        return sink->columns(sink, (const char *const *)rows->columns, rows->n_columns);
+        int r = sink->columns(sink, (const char *const *)rows->columns, rows->n_columns);
+        if (r < 0)
+            return r;
     }
     if (!*columns || rows->n_values % *columns)
         return -EBADMSG;
@@ -174,10 +176,12 @@ static int query_live(struct trace *trace, const char *sql, struct row_sink *sin
         if (message->body_case == GPUD__MESSAGE__BODY_ERROR)
             return fail(failure, -EINVAL, "%s", message->error->text);
         if (message->body_case != GPUD__MESSAGE__BODY_ROWS)
-            return 0;
+            continue;
         r = deliver(message->rows, sink, &columns);
         if (r < 0)
             return fail(failure, r, "cannot write the result: %s", strerror(-r));
+        if (message->rows->last)
+            return 0;
     }
     char limit[UNITS_TEXT_BYTES];
     if (monotonic_ns() - trace->opened_ns >= trace->deadline_ns)

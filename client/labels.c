@@ -22,7 +22,7 @@ void labels_name_thread(uint32_t tid, const struct text *name) {
     struct text *copy = text_copy(name);
     client_lock();
     struct label *label = place_for(tid);
-    AUTO_FREE struct text *replaced = label->name;
+    free(label->name);
     *label = (struct label){tid, copy};
     client_unlock();
 

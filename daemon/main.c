@@ -155,7 +155,10 @@ static int prepare_state(struct config *config, struct failure *failure) {
 }
 
 static void close_handle(uv_handle_t *handle, void *unused) {
-    if (!uv_is_closing(handle))
+    /* Closing a signal's handle would let a second SIGTERM kill us on the way out. */
+    if (handle->type == UV_SIGNAL)
+        uv_unref(handle);
+    else if (!uv_is_closing(handle))
         uv_close(handle, NULL);
 }
 

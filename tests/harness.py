@@ -86,7 +86,9 @@ class Node:
             **({"input": ""} | self._options(env, user) | options),
         )
         assert status is None or result.returncode == status, result.stderr
-        assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr
+        assert (
+            "Sanitizer" not in result.stderr and "runtime error" not in result.stderr
+        ), result.stderr
         return result
 
     @property
@@ -105,7 +107,14 @@ class Node:
         path.write_text(config)
         with self.log.open("a") as log:
             self.daemon = self.spawn(
-                *prefix, self.gpud, "--config", path, "--state-dir", self.state, stderr=log, **options
+                *prefix,
+                self.gpud,
+                "--config",
+                path,
+                "--state-dir",
+                self.state,
+                stderr=log,
+                **options,
             )
         self.wait_for_daemon()
         return self.daemon
@@ -141,7 +150,9 @@ class Node:
         return value
 
     def lost(self, kind, *words):
-        return self.value(f"SELECT coalesce(sum(count), 0) FROM losses WHERE kind = '{kind}'", *words)
+        return self.value(
+            f"SELECT coalesce(sum(count), 0) FROM losses WHERE kind = '{kind}'", *words
+        )
 
     def diagnostics(self, *words):
         return "\n".join(row[0] for row in self.sql("SELECT message FROM diagnostics", *words))

@@ -173,7 +173,8 @@ static enum state after_cupti_failed(void) {
 
 /* `drain_ns` is for EVENT_END and EVENT_EXIT. */
 static enum state next_state(enum event_kind event, int64_t drain_ns) {
-    switch (state) {
+    enum state now = state;
+    switch (now) {
     case STATE_OFF:
         return event == EVENT_BEGIN ? STATE_WAITING : event == EVENT_EXIT ? STATE_EXITING : state;
     case STATE_WAITING:

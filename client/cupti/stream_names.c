@@ -30,7 +30,7 @@ void stream_names_set(void *stream, const struct text *name) {
     struct named_stream *slot = slot_for(stream, 0);
     for (size_t probe = 1; probe < PROBES && slot->stream && slot->stream != stream; probe++)
         slot = slot_for(stream, probe);
-    AUTO_FREE struct text *replaced = slot->name;
+    free(slot->name);
     slot->stream = stream;
     slot->driver_id = driver_id;
     slot->name = copy;

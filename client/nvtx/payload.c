@@ -217,9 +217,9 @@ static void put_element(struct reading *reading, const struct shape *shape, cons
             (int64_t)(read_unsigned(data, shape->size) << unused_bits) >> unused_bits);
     } else if (shape->form == FORM_REAL) {
         put_real(reading, data, shape->size);
-    } else if (shape->form == FORM_ENUM) {
+    } else if (shape->schema && shape->form == FORM_ENUM) {
         put_enum(reading, shape->schema, read_unsigned(data, shape->size));
-    } else if (shape->form == FORM_NESTED) {
+    } else if (shape->schema && shape->form == FORM_NESTED) {
         put_bytes(reading, "{", 1);
         put_members(reading, shape->schema, data, shape->size, depth + 1);
         put_bytes(reading, "}", 1);

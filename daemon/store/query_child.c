@@ -16,37 +16,56 @@
 
 struct sender {
     struct row_sink sink;
+    size_t column_count; /* until they have been sent */
+    char *columns[MAX_COLUMNS];
     size_t count;
     size_t bytes;
     Gpud__Value values[BATCH_VALUES + MAX_COLUMNS];
     Gpud__Value *pointers[BATCH_VALUES + MAX_COLUMNS];
 };
 
-static int send_rows(const Gpud__Rows *rows) {
-    const Gpud__Message *message = MESSAGE(ROWS, rows, (Gpud__Rows *)rows);
-    if (gpud__message__get_packed_size(message) > FRAME_REPLY_MAX_BYTES)
-        return -EMSGSIZE;
-    return frame_send(CHANNEL, message, -1, NO_DEADLINE);
+static void *copy_of(const void *bytes, size_t size) {
+    void *copy = malloc(size + 1);
+    if (!copy)
+        _exit(EXIT_FAILURE);
+    return memcpy(copy, bytes, size);
 }
 
-static int flush(struct sender *sender) {
-    Gpud__Rows rows = GPUD__ROWS__INIT;
-    rows.n_values = sender->count;
-    rows.values = sender->pointers;
-    int r = sender->count ? send_rows(&rows) : 0;
+static void discard(struct sender *sender) {
+    for (size_t i = 0; i < sender->column_count; i++)
+        free(sender->columns[i]);
     for (size_t i = 0; i < sender->count; i++)
         if (sender->values[i].kind_case >= GPUD__VALUE__KIND_TEXT)
             free(sender->values[i].text.data);
+    sender->column_count = 0;
     sender->count = 0;
     sender->bytes = 0;
+}
+
+/* A small result is one frame. If sealing ends us, gpuctl then has all of it, or none and can ask
+ * the sealed store. */
+static int flush(struct sender *sender, bool last) {
+    Gpud__Rows rows = GPUD__ROWS__INIT;
+    rows.n_columns = sender->column_count;
+    rows.columns = sender->columns;
+    rows.n_values = sender->count;
+    rows.values = sender->pointers;
+    rows.last = last;
+    const Gpud__Message *message = MESSAGE(ROWS, rows, &rows);
+    int r = gpud__message__get_packed_size(message) > FRAME_REPLY_MAX_BYTES
+                ? -EMSGSIZE
+                : frame_send(CHANNEL, message, -1, NO_DEADLINE);
+    discard(sender);
     return r;
 }
 
 static int on_columns(struct row_sink *sink, const char *const *names, size_t count) {
-    Gpud__Rows rows = GPUD__ROWS__INIT;
-    rows.n_columns = count;
-    rows.columns = (char **)names;
-    return count > MAX_COLUMNS ? -E2BIG : send_rows(&rows);
+    struct sender *sender = (struct sender *)sink;
+    if (count > MAX_COLUMNS)
+        return -E2BIG;
+    for (size_t i = 0; i < count; i++)
+        sender->columns[sender->column_count++] = copy_of(names[i], strlen(names[i]) + 1);
+    return 0;
 }
 
 static int on_row(struct row_sink *sink, const struct cell *cells, size_t count) {
@@ -61,30 +80,24 @@ static int on_row(struct row_sink *sink, const struct cell *cells, size_t count)
             value->kind_case = GPUD__VALUE__KIND_REAL;
             value->real = cell->real;
         } else if (cell->type != CELL_NULL) {
-            uint8_t *copy = malloc(cell->length + 1);
-            if (!copy)
-                _exit(EXIT_FAILURE);
             /* The two share their place in the union. */
             value->kind_case =
                 cell->type == CELL_TEXT ? GPUD__VALUE__KIND_TEXT : GPUD__VALUE__KIND_BLOB;
-            value->text =
-                (ProtobufCBinaryData){cell->length, memcpy(copy, cell->bytes, cell->length)};
+            value->text = (ProtobufCBinaryData){cell->length, copy_of(cell->bytes, cell->length)};
             sender->bytes += cell->length;
         }
         sender->pointers[sender->count++] = value;
     }
-    return sender->count >= BATCH_VALUES || sender->bytes >= BATCH_BYTES ? flush(sender) : 0;
+    return sender->count >= BATCH_VALUES || sender->bytes >= BATCH_BYTES ? flush(sender, false) : 0;
 }
 
-static void send_outcome(int r, struct failure *failure) {
-    Gpud__Done done = GPUD__DONE__INIT;
+static void send_failure(int r, struct failure *failure) {
     Gpud__Error error = GPUD__ERROR__INIT;
     error.code = -r;
     error.text = r == -ENOMEM ? "the query needs more than the 512 MiB that a live one may use; "
                                 "narrow it, or run it after the session has stopped"
                               : failure->text;
-    frame_send(CHANNEL, r < 0 ? MESSAGE(ERROR, error, &error) : MESSAGE(DONE, done, &done), -1,
-               NO_DEADLINE);
+    frame_send(CHANNEL, MESSAGE(ERROR, error, &error), -1, NO_DEADLINE);
 }
 
 void query_child_main(const char *store_path, uint64_t deadline_ms) {
@@ -114,9 +127,10 @@ void query_child_main(const char *store_path, uint64_t deadline_ms) {
             _exit(EXIT_SUCCESS);
         int r =
             opened < 0 ? opened : reader_query(reader, message->query->sql, &sender.sink, &failure);
-        int sent = flush(&sender);
-        if (r == 0 && sent < 0)
-            r = fail(&failure, sent, "cannot send the result: %s", strerror(-sent));
-        send_outcome(r, &failure);
+        if (r == 0 && (r = flush(&sender, true)) < 0)
+            fail(&failure, r, "cannot send the result: %s", strerror(-r));
+        discard(&sender);
+        if (r < 0)
+            send_failure(r, &failure);
     }
 }

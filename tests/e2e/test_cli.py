@@ -37,7 +37,7 @@ def test_values_survive_each_format(node, source):
     assert 'a,"b"\\n\\x1b\\u202e' in table and len(table.splitlines()) == 2
 
     assert node.ctl("sql", "--format=csv", "SELECT name FROM ranges", *source).stdout == "name\n"
-    many = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c LIMIT 20000) SELECT x FROM c"
+    many = "WITH c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c LIMIT 20000) SELECT x FROM c"
     lines = node.ctl("sql", "-", *source, input="\ufeff-- a comment\r\n" + many + ";\r\n").stdout
     assert lines.split() == ["x", *map(str, range(1, 20001))]
     assert node.sql("SELECT value FROM json_each('[1,2]') ORDER BY -value", *source) == [(2,), (1,)]
@@ -94,7 +94,9 @@ def test_a_pid_that_cannot_be_traced_is_explained(node, daemon):
     gone.wait()
     plain = node.spawn("sleep", "60")
     puppet = Puppet(node)
-    thread = max(int(tid) for tid in os.listdir(f"/proc/{puppet.pid}/task") if int(tid) != puppet.pid)
+    thread = max(
+        int(tid) for tid in os.listdir(f"/proc/{puppet.pid}/task") if int(tid) != puppet.pid
+    )
     for pid, complaint in [
         (gone.pid, "does not exist"),
         (plain.pid, "does not have libgpud.so"),

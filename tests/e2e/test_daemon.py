@@ -196,7 +196,9 @@ def test_readers_cannot_keep_a_session_from_being_sealed(node, daemon):
     node.ctl("stop", "-o", "saved.db", puppet.pid)
     squatter.close()
     stored = "SELECT state, name FROM session, marks"
-    assert query_file(node.directory / "saved.db", stored) == node.sql(stored) == [("complete", "m")]
+    assert (
+        query_file(node.directory / "saved.db", stored) == node.sql(stored) == [("complete", "m")]
+    )
 
 
 @pytest.mark.parametrize(

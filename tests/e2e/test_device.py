@@ -49,7 +49,9 @@ def test_each_kind_of_work_under_cuda_12_and_13(node, driver, cupti):
     assert node.sql(f"SELECT {columns} FROM kernels") == [
         ("void ns::add<float>(float*)", "add", 250000, 4, 128, 1, 16, "r")
     ]
-    assert node.sql("SELECT kind, bytes, pinned, src_device, dst_device, range_name FROM memcpys") == [
+    assert node.sql(
+        "SELECT kind, bytes, pinned, src_device, dst_device, range_name FROM memcpys"
+    ) == [
         ("HtoD", 1000, 0, None, 0, "r"),
         ("DtoH", 2048, 1, 0, None, "r"),
         ("PtoP", 3000, None, 0, 1, "r"),
@@ -73,7 +75,9 @@ def test_devices_have_the_nodes_numbers(node):
 
 
 def test_without_nvml_the_trace_says_whose_numbers_they_are(node):
-    result = trace(node, "init;kernel k", env={"CUDA_VISIBLE_DEVICES": "5", "DOUBLE_NO_DRIVER": "1"})
+    result = trace(
+        node, "init;kernel k", env={"CUDA_VISIBLE_DEVICES": "5", "DOUBLE_NO_DRIVER": "1"}
+    )
     assert node.value("SELECT device FROM kernels") == 0
     assert "cannot use NVML" in result.stderr
 

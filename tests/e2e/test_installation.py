@@ -28,7 +28,9 @@ def test_a_moved_tree_builds_and_traces_a_program(node, prefix):
     env = {"PKG_CONFIG_PATH": str(node.build / "lib/pkgconfig")}
     flags = node.run("pkg-config", "--cflags", "--libs", "gpud", env=env).stdout.split()
     (node.directory / "hello.c").write_text(PROGRAM)
-    node.run("cc", "-std=c99", "-Werror", "-pedantic", "hello.c", *flags, f"-Wl,-rpath,{node.build}/lib")
+    node.run(
+        "cc", "-std=c99", "-Werror", "-pedantic", "hello.c", *flags, f"-Wl,-rpath,{node.build}/lib"
+    )
     node.ctl("run", "./a.out")
     assert node.value("SELECT name FROM marks") == "hello"
 

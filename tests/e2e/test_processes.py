@@ -37,7 +37,11 @@ def test_dying_with_work_in_flight_says_what_is_missing(node, ending):
     script = "init;push r;kernel 600000000 endless;" + ending
     trace(node, script, status=shell_status(ending))
     assert node.sql("SELECT range_name FROM api_calls") == [("r",)]
-    expected = ("kernel", "unfinished", 1) if ending == "exit 3" else ("device_record", "process_ended", None)
+    expected = (
+        ("kernel", "unfinished", 1)
+        if ending == "exit 3"
+        else ("device_record", "process_ended", None)
+    )
     assert node.sql("SELECT kind, reason, count FROM losses WHERE duration_ns > 0") == [expected]
 
 
@@ -74,7 +78,15 @@ def test_dying_while_a_stop_drains_or_cupti_is_held(node, daemon, ending):
 
 def test_forked_workers_are_processes_of_their_own(node):
     worker = "fork init;push worker;kernel in_child;pop;exit 5"
-    trace(node, "push parent", worker, "init;kernel a", "fork push late;pop", "fork sleep 1", "kernel b;pop")
+    trace(
+        node,
+        "push parent",
+        worker,
+        "init;kernel a",
+        "fork push late;pop",
+        "fork sleep 1",
+        "kernel b;pop",
+    )
     owners = """SELECT r.name, depth, exit_code, count(k.name) FROM ranges r
                 JOIN processes USING (process_id) LEFT JOIN kernels k ON k.range_id = r.id
                 GROUP BY r.id ORDER BY r.start_ns"""
@@ -86,7 +98,8 @@ def test_forked_workers_are_processes_of_their_own(node):
 
 def test_forking_while_other_threads_record(node):
     noise = "background push noise;kernel k;sync;pop;sleep 1"
-    trace(node, "init", noise, noise, "repeat 40 fork push child;pop")
+    # NVTX first: its own one-time start, in the application's code, does not survive a fork.
+    trace(node, "init;mark first", noise, noise, "repeat 40 fork push child;pop")
     assert node.value("SELECT count(DISTINCT process_id) FROM ranges WHERE name = 'child'") == 40
     assert count(node, "kernels") == count(node, "ranges", "name = 'noise'")
 
@@ -95,7 +108,9 @@ def test_workers_are_found_under_three_launchers(node):
     worker = f'{program(node)} "init;push r;kernel k;pop"'
     workers = f"RANK=0 {worker} & RANK=1 {worker}; wait"
     node.ctl("run", "--", "sh", "-c", f"timeout 60 bash -c '{workers}'; true")
-    ranks = "SELECT rank, command, exit_code FROM kernels JOIN processes USING (process_id) ORDER BY 1"
+    ranks = (
+        "SELECT rank, command, exit_code FROM kernels JOIN processes USING (process_id) ORDER BY 1"
+    )
     assert node.sql(ranks) == [(0, "puppet", 0), (1, "puppet", 0)]
 
 
@@ -153,11 +168,11 @@ def test_run_passes_signals_on_and_keeps_the_trace(node, number):
 
 def test_ctrl_c_reaches_the_command_once_and_spares_the_private_daemon(node):
     ours, theirs = pty.openpty()
-    script = "trap 'n=$((n+1))' INT; echo ready; until [ $n ]; do sleep .05; done; sleep .3; exit $n"
-    job = node.spawn(
-        "setsid", "--wait", "--ctty", "env", "--default-signal", node.gpuctl, "run", "sh", "-c", script,
-        stdin=theirs,
-    )  # fmt: skip
+    script = (
+        "trap 'n=$((n+1))' INT; echo ready; until [ $n ]; do sleep .05; done; sleep .3; exit $n"
+    )
+    on_terminal = ["setsid", "--wait", "--ctty", "env", "--default-signal"]
+    job = node.spawn(*on_terminal, node.gpuctl, "run", "sh", "-c", script, stdin=theirs)
     assert read_line(job) == "ready"
     os.write(ours, b"\x03")
     assert job.wait(PATIENCE_S) == 1
@@ -182,7 +197,9 @@ def test_arguments_are_stored_only_on_request(node):
 def test_concurrent_runs_share_the_state_directory(node):
     command = [node.gpuctl, "run", "-o", "trace-%r-%j.db", program(node), "init;kernel k"]
     jobs = [
-        node.spawn(*command, env={"RANK": str(rank), "SLURM_JOB_ID": "9"}, stderr=subprocess.DEVNULL)
+        node.spawn(
+            *command, env={"RANK": str(rank), "SLURM_JOB_ID": "9"}, stderr=subprocess.DEVNULL
+        )
         for rank in range(6)
     ]
     assert [job.wait(PATIENCE_S) for job in jobs] == [0] * 6

@@ -74,7 +74,14 @@ def test_any_language_can_send_range_batches(node, daemon, pb):
         "session": session,
         "ranges": [
             {"parent_id": 1, "depth": 1, "name": b"inner", "start_ns": now + 1, "end_ns": now + 3},
-            {"id": 1, "tid": 7, "name": b"outer", "domain": b"d", "start_ns": now, "end_ns": now + 9},
+            {
+                "id": 1,
+                "tid": 7,
+                "name": b"outer",
+                "domain": b"d",
+                "start_ns": now,
+                "end_ns": now + 9,
+            },
             {"name": b"open \xff", "start_ns": now + 5},
             {"name": b"backwards", "start_ns": now, "end_ns": now - 1},
             {"id": 1, "name": b"same id", "start_ns": now},
@@ -145,7 +152,11 @@ def test_a_descriptor_that_is_no_pool_is_reported(node, daemon, pb):
 
 def test_the_limit_on_connections_is_named(node, pb):
     node.start_daemon("[limits]\nconnections_per_user = 3\n")
-    clients = [Client(node, pb).greet() for _ in range(3)]
+    # The first one's round trip lets the daemon see that earlier connections have closed.
+    clients = [Client(node, pb).greet()]
+    clients[0].send(status_request={})
+    clients[0].receive()
+    clients += [Client(node, pb).greet() for _ in range(2)]
     assert "connections_per_user" in node.ctl("status", status=1).stderr
     clients.pop().socket.close()
     wait_until(lambda: node.ctl("status", status=None).returncode == 0, "there is room again")

@@ -100,7 +100,7 @@ def test_two_copies_of_the_library_act_as_one(node):
 
 
 def test_awkward_names_are_kept_as_text(node):
-    names = ["it's \"quoted\"", "two\nlines", "<b>&amp</b>", "世界", "=1+1", "\x1b[2J", "%s%n", ""]
+    names = ['it\'s "quoted"', "two\nlines", "<b>&amp</b>", "世界", "=1+1", "\x1b[2J", "%s%n", ""]
     result = trace(node, *[f"push {name};pop" for name in names], b"push bad \xff\xc3 end;pop")
     stored = [name for (name,) in node.sql("SELECT name FROM ranges ORDER BY id")]
     assert stored == [*names, "bad \ufffd\ufffd end"]

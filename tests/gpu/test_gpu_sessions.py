@@ -66,7 +66,9 @@ def test_rounds_of_start_query_and_stop_leave_a_graph_job_right(node, workload):
         wait_for_release(node, job)
     finish_job(job)
     delays.sort()
-    print(f"{ROUNDS} rounds; live after {delays[len(delays) // 2]:.3f} s, at most {delays[-1]:.3f} s")
+    print(
+        f"{ROUNDS} rounds; live after {delays[len(delays) // 2]:.3f} s, at most {delays[-1]:.3f} s"
+    )
 
 
 def test_a_start_right_after_a_stop_reuses_cupti(node, workload):

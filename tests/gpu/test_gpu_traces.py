@@ -54,7 +54,9 @@ def test_counts_bytes_and_time_agree_with_nsys(node, workload):
 
     kinds = {1: "HtoD", 2: "DtoH", 8: "DtoD"}
     copies = node.sql("SELECT kind, count(*), sum(bytes) FROM memcpys GROUP BY 1")
-    theirs = peer("SELECT copyKind, count(*), sum(bytes) FROM CUPTI_ACTIVITY_KIND_MEMCPY GROUP BY 1")
+    theirs = peer(
+        "SELECT copyKind, count(*), sum(bytes) FROM CUPTI_ACTIVITY_KIND_MEMCPY GROUP BY 1"
+    )
     assert copies == sorted((kinds[kind], count, size) for kind, count, size in theirs)
     memsets = "SELECT count(*), sum(bytes) FROM "
     assert node.sql(memsets + "memsets") == peer(memsets + "CUPTI_ACTIVITY_KIND_MEMSET")
@@ -62,7 +64,9 @@ def test_counts_bytes_and_time_agree_with_nsys(node, workload):
     ours_ns = node.value("SELECT sum(duration_ns) FROM kernels")
     [(theirs_ns,)] = peer(f"SELECT sum(end - start) FROM {kernels}")
     least_delay_ns = node.value("SELECT min(start_ns - launch_ns) FROM kernels")
-    print(counts, copies, f"kernel time {ours_ns} ns, nsys {theirs_ns}; least delay {least_delay_ns}")
+    print(
+        counts, copies, f"kernel time {ours_ns} ns, nsys {theirs_ns}; least delay {least_delay_ns}"
+    )
     assert ours_ns == pytest.approx(theirs_ns, rel=0.02)
     assert least_delay_ns >= 0
     assert node.value("SELECT count(*) FROM gpu_work WHERE launch_ns IS NULL") == 0
@@ -74,13 +78,17 @@ def test_work_has_its_range_stream_and_device(node, workload):
         ("compute", 200),
         ("graph", 800),
     ]
-    named = "SELECT s.name, count(*) FROM kernels JOIN streams s USING (stream) WHERE graph_id IS NULL"
+    named = (
+        "SELECT s.name, count(*) FROM kernels JOIN streams s USING (stream) WHERE graph_id IS NULL"
+    )
     assert node.sql(named + " GROUP BY 1") == [(f"stream {i}", 50) for i in range(4)]
     waits = "SELECT count(*) FROM syncs JOIN streams s USING (stream) WHERE s.name IS NOT NULL"
     assert node.value(waits) == 200
     pinned = "SELECT pinned, bytes FROM memcpys WHERE kind = 'HtoD' GROUP BY 1, 2"
     assert node.sql(pinned) == [(0, 1 << 22), (1, 1 << 24)]
-    large = "SELECT operation, memory, count(*) FROM allocations WHERE bytes = 1 << 24 GROUP BY 1, 2"
+    large = (
+        "SELECT operation, memory, count(*) FROM allocations WHERE bytes = 1 << 24 GROUP BY 1, 2"
+    )
     assert {("allocate", "device", 4), ("allocate", "pinned", 4), ("free", "device", 4)} <= set(
         node.sql(large)
     )

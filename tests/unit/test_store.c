@@ -50,6 +50,7 @@ static void live_sessions_and_one_just_ended_outlast_any_limit(void **state) {
     add_session(*state, 1, 100, HOUR_NS);
     add_session(*state, 1, 100, NS_PER_S);
     AUTO_CLOSE int lock = add_session(*state, 1, 100, -1);
+    assert_true(lock >= 0);
     assert_left_after(*state, (struct retention){1000, 1000, 2 * HOUR_NS / NS_PER_MS}, "234");
     assert_left_after(*state, (struct retention){1, 1, 1}, "34");
 }

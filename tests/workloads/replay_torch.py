@@ -1,4 +1,4 @@
-"""Replays a CUDA graph and runs a backward pass until standard input closes, checking each result."""
+"""Replays a CUDA graph and runs a backward pass until its input closes, checking each result."""
 
 import select
 import sys
