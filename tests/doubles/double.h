@@ -71,16 +71,15 @@ uint32_t double_stream_id(CUstream stream);
 void double_wait_for_all_work(void);
 
 /* The calls that the driver's stand-in has. A kernel's first parameter is its duration in ns. */
-#define DOUBLE_DRIVER_CALLS(X)                                                                  \
-    X(cuCtxSetCurrent)                                                                          \
-    X(cuCtxSynchronize)                                                                         \
-    X(cuDeviceGetCount)                                                                         \
-    X(cuGraphLaunch)                                                                            \
-    X(cuGraphLaunch_ptsz)                                                                       \
-    X(cuLaunchKernel) X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpy2DAsync_v2)                    \
-        X(cuMemcpyHtoDAsync_v2) X(cuMemcpyPeerAsync) X(cuMemsetD8Async) X(cuProfilerStart)      \
-            X(cuProfilerStop) X(cuStreamBeginCapture_v2) X(cuStreamEndCapture) X(cuStreamQuery) \
-                X(cuStreamSynchronize)
+// clang-format off
+#define DOUBLE_DRIVER_CALLS(X) \
+    X(cuCtxSetCurrent) X(cuCtxSynchronize) X(cuDeviceGetCount) \
+    X(cuGraphLaunch) X(cuGraphLaunch_ptsz) X(cuLaunchKernel) \
+    X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpy2DAsync_v2) \
+    X(cuMemcpyHtoDAsync_v2) X(cuMemcpyPeerAsync) X(cuMemsetD8Async) \
+    X(cuProfilerStart) X(cuProfilerStop) X(cuStreamBeginCapture_v2) \
+    X(cuStreamEndCapture) X(cuStreamQuery) X(cuStreamSynchronize)
+// clang-format on
 
 CUresult cuGraphLaunch_ptsz(CUgraphExec graph, CUstream stream);
 /* Stands for the runtime's cudaGraphLaunch. */
