@@ -23,6 +23,7 @@ set(missing_wheels "")
 foreach(need
     "cuda.h nvidia-cuda-runtime==13.0.96"
     "crt/host_defines.h nvidia-cuda-crt==13.0.88"
+    "cudaProfiler.h nvidia-cuda-profiler-api==13.0.85"
     "cupti.h nvidia-cuda-cupti==13.0.85"
     "nvtx3/nvToolsExtPayload.h nvidia-nvtx==13.0.85"
     "nvml.h nvidia-nvml-dev==13.0.87")
