@@ -113,6 +113,13 @@ static const struct option_row *find_row(const struct verb *verb, int id) {
     return NULL;
 }
 
+/* A query may begin with SQL comments, which look like options. */
+static void skip_leading_comments(int argc, char **argv) {
+    for (int i = 1; i < argc; i++)
+        while (strncmp(argv[i], "--", 2) == 0 && strchr(argv[i], '\n'))
+            argv[i] = strchr(argv[i], '\n') + 1;
+}
+
 int arguments_parse(const struct verb *verb, int argc, char **argv, struct arguments *arguments) {
     struct option options[ARRAY_SIZE(rows) + 1] = {0};
     size_t count = 0;
@@ -121,6 +128,8 @@ int arguments_parse(const struct verb *verb, int argc, char **argv, struct argum
             options[count++] = (struct option){row->name, row->value != NULL, NULL, (int)row->id};
 
     *arguments = (struct arguments){.verb = verb->name, .tracing = GPUD__OPTIONS__INIT};
+    if (verb->options & OPTIONS_FILE)
+        skip_leading_comments(argc, argv);
     /* What follows a command to run is that command's. */
     const char *letters = verb->options & OPTIONS_IDLE ? "+:o:qh" : ":o:qh";
     for (int id; (id = getopt_long(argc, argv, letters, options, NULL)) != -1;) {

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-#define GREETING_S 10
+#define GREETING_S 5
 #define REPLY_S 300
 
 static int exchange(struct daemon_link *link, const Gpud__Message *request, int limit_s,

@@ -17,8 +17,8 @@ static const struct verb verbs[] = {
     {"sql", "QUERY",
      "Query a session, by default your latest; '-' reads the query from standard input",
      OPTIONS_READING | OPTIONS_SESSION | OPTIONS_FILE | OPTIONS_FORMAT, command_sql},
-    {"ps", NULL, "List the processes that can be traced", OPTIONS_DAEMON | OPTIONS_FORMAT,
-     command_ps},
+    {"ps", NULL, "List the processes that are connected to the daemon",
+     OPTIONS_DAEMON | OPTIONS_FORMAT, command_ps},
     {"sessions", NULL, "List sessions", OPTIONS_READING | OPTIONS_FORMAT, command_sessions},
     {"status", NULL, "Show the daemon's health", OPTIONS_DAEMON | OPTIONS_FORMAT, command_status},
     {"rm", "ID...", "Delete sessions", OPTIONS_READING, command_rm},
@@ -55,6 +55,10 @@ static int dispatch(int argc, char **argv) {
         return EXIT_USAGE;
     }
     bring_verb_forward(argc, argv);
+    if (argc == 3 && strcmp(argv[1], "help") == 0) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     const char *name = argv[1];
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_help(stdout);

@@ -77,7 +77,8 @@ int output_file_check(const char *pattern, struct failure *failure) {
     if (!exists && errno == ENAMETOOLONG)
         return fail(failure, -ENAMETOOLONG, "cannot write %s: %m", pattern);
     if ((exists && S_ISDIR(status.st_mode)) || pattern[strlen(pattern) - 1] == '/')
-        return fail(failure, -EISDIR, "cannot write %s: it is a directory; name a file", pattern);
+        return fail(failure, -EISDIR, "cannot write %s: that names a directory, not a file",
+                    pattern);
     if (exists && access(path, W_OK) < 0)
         return fail(failure, negative_errno(), "cannot write %s: %m", pattern);
 

@@ -1,5 +1,6 @@
 #include "trace.h"
 
+#include "message.h"
 #include "units.h"
 
 #include <inttypes.h>
@@ -16,6 +17,15 @@ struct trace {
     int64_t deadline_ns; /* from then */
 };
 
+static bool daemon_was_expected(void) {
+    struct endpoint endpoint;
+    endpoint_resolve(&endpoint, NULL);
+    bool left_behind = false;
+    for (size_t i = 0; i < endpoint.count; i++)
+        left_behind |= access(endpoint.paths[i], F_OK) == 0;
+    return endpoint.named || left_behind;
+}
+
 int home_open(struct home *home, const struct arguments *arguments, struct failure *failure) {
     if (arguments->state_dir) {
         snprintf(home->directory, PATH_MAX, "%s", arguments->state_dir);
@@ -24,9 +34,14 @@ int home_open(struct home *home, const struct arguments *arguments, struct failu
         return 0;
     }
     int r = daemon_link_open(&home->link, arguments->socket, failure);
-    /* Whoever names a socket means that daemon's sessions. */
-    return r == -ENOENT && !arguments->socket ? catalogue_user_directory(home->directory, failure)
-                                              : r;
+    /* Whoever gives --socket means that daemon's sessions. */
+    if (r != -ENOENT || arguments->socket)
+        return r;
+    r = catalogue_user_directory(home->directory, failure);
+    /* Session 7 here is not the daemon's session 7. */
+    if (r == 0 && daemon_was_expected())
+        say("no daemon answers, so these are the private sessions in %s", home->directory);
+    return r;
 }
 
 void home_close(struct home *home) {

@@ -5,62 +5,61 @@
 #include "labels.h"
 #include "session.h"
 
-#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
 
-_Atomic enum client_mode client_mode_now = CLIENT_ASLEEP;
+/* Zero is an unlocked mutex in glibc. */
+struct client_state client;
 
-static pthread_mutex_t short_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t wake_lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread bool waking;
 
 void client_lock(void) {
-    pthread_mutex_lock(&short_lock);
+    pthread_mutex_lock(&client.short_lock);
 }
 
 void client_unlock(void) {
-    pthread_mutex_unlock(&short_lock);
+    pthread_mutex_unlock(&client.short_lock);
 }
 
 enum client_mode client_wake(void) {
     /* A signal handler, or an annotated malloc, can call us from inside this function. */
     if (waking)
         return CLIENT_IDLE;
+    BORROW_THREAD();
     waking = true;
-    int saved_errno = errno;
 
     /* Before the lock: this needs the loader's, which a constructor that calls us holds. */
     bool forwarding = copies_find_owner();
 
     /* Other threads wait here, so that their first ranges are recorded too. */
-    pthread_mutex_lock(&wake_lock);
-    if (client_mode_now == CLIENT_ASLEEP) {
+    pthread_mutex_lock(&client.wake_lock);
+    if (client.mode == CLIENT_ASLEEP) {
         if (forwarding)
-            client_mode_now = CLIENT_FORWARDING;
+            client.mode = CLIENT_FORWARDING;
         else
             daemon_link_start();
     }
-    pthread_mutex_unlock(&wake_lock);
+    pthread_mutex_unlock(&client.wake_lock);
 
-    errno = saved_errno;
     waking = false;
-    return client_mode_now;
+    return client.mode;
 }
 
 /* The child has none of our threads, and must not write to its parent's pool or socket. It starts
  * afresh at its own first call, which most children never make. */
 static void after_fork_in_child(void) {
-    client_unlock();
-    if (client_mode_now == CLIENT_FORWARDING)
-        return;
-    int saved_errno = errno;
-    wake_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    BORROW_THREAD();
+    /* For kernels before 4.14, which have not done it. */
+    memset(&client, 0, offsetof(struct client_state, wake_lock) + sizeof(client.wake_lock));
     daemon_link_after_fork();
     session_after_fork();
     labels_after_fork();
-    client_mode_now = CLIENT_ASLEEP;
-    errno = saved_errno;
+    client.mode = CLIENT_ASLEEP;
 }
 
-__attribute__((constructor)) static void register_fork_handlers(void) {
-    pthread_atfork(client_lock, client_unlock, after_fork_in_child);
+__attribute__((constructor(101))) static void prepare_for_fork(void) {
+    BORROW_THREAD();
+    madvise(&client, sizeof(client), MADV_WIPEONFORK);
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    client.mode = CLIENT_ASLEEP;
 }

@@ -209,11 +209,12 @@ void daemon_link_start(void) {
 
     sem_init(&hurry, 0, 0);
     endpoint_resolve(&endpoint, NULL);
+    collector_read_environment();
     const char *own_rank = environment_rank();
     snprintf(rank, sizeof(rank), "%s", own_rank ? own_rank : "");
     join_from_environment();
     if (!session_id())
-        client_mode_now = CLIENT_IDLE;
+        client.mode = CLIENT_IDLE;
 
     /* Without the thread, a session from the environment still records until the process ends. */
     pthread_t thread;

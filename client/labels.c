@@ -15,6 +15,9 @@ static struct label *place_for(uint32_t tid) {
     for (size_t i = 0; i < MIN(labels_made, MAX_LABELS); i++)
         if (labels[i].tid == tid)
             return &labels[i];
+    /* What a parent left in an unused place is not ours to free. */
+    if (labels_made < MAX_LABELS)
+        labels[labels_made].name = NULL;
     return &labels[labels_made++ % MAX_LABELS];
 }
 
@@ -22,9 +25,10 @@ void labels_name_thread(uint32_t tid, const struct text *name) {
     struct text *copy = text_copy(name);
     client_lock();
     struct label *label = place_for(tid);
-    free(label->name);
+    struct text *replaced = label->name;
     *label = (struct label){tid, copy};
     client_unlock();
+    free(replaced);
 
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_METADATA);
     if (recorder)
@@ -42,9 +46,5 @@ void labels_replay(void) {
 }
 
 void labels_after_fork(void) {
-    for (size_t i = 0; i < MIN(labels_made, MAX_LABELS); i++) {
-        free(labels[i].name);
-        labels[i].name = NULL;
-    }
     labels_made = 0;
 }

@@ -1,9 +1,8 @@
 #include "loaded.h"
 
-#include "client.h"
-
 #include <dlfcn.h>
 #include <link.h>
+#include <stdio.h>
 #include <string.h>
 
 struct search {
@@ -20,11 +19,7 @@ static int match_library(struct dl_phdr_info *info, size_t size, void *context) 
 }
 
 bool loaded_find(const char *prefix, char path[PATH_MAX]) {
-    /* glibc does not reset this iteration's lock in a child, so keep fork() out meanwhile. */
-    client_lock();
-    bool found = dl_iterate_phdr(match_library, &(struct search){prefix, path}) != 0;
-    client_unlock();
-    return found;
+    return dl_iterate_phdr(match_library, &(struct search){prefix, path}) != 0;
 }
 
 const char *loaded_resolve(void *library, const struct symbol *symbols, size_t count, void *table) {

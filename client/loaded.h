@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Finds the first library, in load order, whose file name starts with `prefix`. */
+/* Finds the first library, in load order, whose file name starts with `prefix`. Not for
+ * polling: a child that is forked meanwhile inherits a loader lock that glibc does not reset. */
 bool loaded_find(const char *prefix, char path[PATH_MAX]);
 
 /* A row of a table that fills a struct of function pointers. */

@@ -7,7 +7,9 @@
  * lets the starting thread see, without a lock, that another thread has ended the range. */
 #define PLACE_BITS 12
 #define PLACES (1U << PLACE_BITS)
-#define PLACE_PROBES 8
+#define PLACE_PROBES 32
+/* Ranges that stay open tend to have neighbouring ids, so probes step well past those. */
+#define PROBE_STRIDE 521
 #define GENERATION_SHIFT (ID_BITS + PLACE_BITS)
 
 /* All relaxed: each is a single value, and none guards other memory. */
@@ -210,7 +212,7 @@ static uint64_t open_handle(const struct recorder *recorder, uint64_t id) {
     uint64_t handle = 0;
     for (uint64_t probe = 0; probe < PLACE_PROBES; probe++) {
         uint64_t vacant = 0;
-        handle = generation_bits(recorder) | ((id + probe) % PLACES) << ID_BITS | id;
+        handle = generation_bits(recorder) | ((id + probe * PROBE_STRIDE) % PLACES) << ID_BITS | id;
         if (atomic_compare_exchange_strong(place_of(handle), &vacant, handle))
             break;
     }

@@ -32,9 +32,9 @@ static const struct {
     [NAME_PAYLOAD] = {2178, 64},
 };
 
-static _Atomic(struct pool *) current_pool;
+static struct pool *mapped_pool; /* outlasts client.pool in a child, which has to unmap it */
 static _Atomic uint32_t current_generation;
-static _Atomic uint64_t missed[LOSS_KIND_COUNT]; /* by threads that could not enter */
+static _Atomic uint64_t missed[LOSS_KIND_COUNT]; /* by threads that have no recorder */
 static LIST_HEAD(, recorder) recorders;          /* under client_lock */
 static pthread_key_t thread_end_key;
 static bool have_key;
@@ -44,7 +44,7 @@ static __thread bool creating;
 static void on_thread_end(void *pointer) {
     struct recorder *recorder = pointer;
     recorder->busy = true;
-    if (current_pool && recorder->generation == current_generation)
+    if (client.pool && recorder->generation == current_generation)
         pool_writer_end(&recorder->writer);
     recorder->busy = false;
     own = NULL;
@@ -89,18 +89,25 @@ static void join_session(struct recorder *recorder, struct pool *pool, uint32_t 
 }
 
 struct recorder *recorder_enter(enum loss_kind at_stake) {
-    if (!atomic_load_explicit(&current_pool, memory_order_acquire))
+    if (!atomic_load_explicit(&client.pool, memory_order_acquire))
         return NULL;
     struct recorder *recorder = own ? own : create_own();
 
-    /* Sequentially consistent, like recorder_close's store and load in the opposite order: either
-     * we see that the pool is gone, or it sees that we are busy. */
-    if (!recorder || atomic_exchange(&recorder->busy, true)) {
+    if (!recorder) {
         if (at_stake != NOTHING_TO_LOSE)
             missed[at_stake]++;
         return NULL;
     }
-    struct pool *pool = current_pool;
+
+    /* Sequentially consistent, like recorder_close's store and load in the opposite order: either
+     * we see that the pool is gone, or it sees that we are busy. */
+    bool interrupting = atomic_exchange(&recorder->busy, true);
+    struct pool *pool = client.pool;
+    if (interrupting) {
+        if (pool && at_stake != NOTHING_TO_LOSE)
+            pool_lose(pool, at_stake, REASON_NOT_RECORDABLE, 1);
+        return NULL;
+    }
     if (!pool) {
         recorder_leave(recorder);
         return NULL;
@@ -216,6 +223,12 @@ void recorder_gap(enum loss_kind kind, enum loss_reason reason, int64_t start_ns
                        &(union record){.gap = {RECORD_GAP, kind, reason, start_ns, end_ns}});
 }
 
+void recorder_lose(enum loss_kind kind, enum loss_reason reason, uint64_t count) {
+    AUTO_LEAVE struct recorder *recorder = count ? recorder_enter(kind) : NULL;
+    if (recorder)
+        pool_lose(recorder->writer.pool, kind, reason, count);
+}
+
 void recorder_set_flags(uint32_t pool_flags) {
     AUTO_LEAVE struct recorder *recorder = recorder_enter(NOTHING_TO_LOSE);
     if (recorder)
@@ -234,7 +247,8 @@ void recorder_open(struct pool *pool) {
     for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
         missed[kind] = 0;
     current_generation++;
-    current_pool = pool;
+    mapped_pool = pool;
+    client.pool = pool;
 }
 
 static void count_missed(struct pool *pool) {
@@ -244,7 +258,7 @@ static void count_missed(struct pool *pool) {
 }
 
 void recorder_tick(void) {
-    struct pool *pool = current_pool;
+    struct pool *pool = client.pool;
     if (pool)
         count_missed(pool);
 }
@@ -260,9 +274,10 @@ static bool any_thread_is_busy(void) {
 }
 
 void recorder_close(void) {
-    struct pool *pool = atomic_exchange(&current_pool, NULL);
+    struct pool *pool = atomic_exchange(&client.pool, NULL);
     if (!pool)
         return;
+    mapped_pool = NULL;
     count_missed(pool);
     int64_t deadline_ns = monotonic_ns() + QUIESCE_NS;
     while (any_thread_is_busy()) {
@@ -275,19 +290,11 @@ void recorder_close(void) {
 }
 
 void recorder_after_fork(void) {
-    struct pool *pool = atomic_exchange(&current_pool, NULL);
     /* A fork from a signal handler may return into a write. */
-    if (pool && !(own && own->busy))
-        pool_unmap(pool);
-
-    struct recorder *recorder = LIST_FIRST(&recorders);
+    if (mapped_pool && !(own && own->busy))
+        pool_unmap(mapped_pool);
+    mapped_pool = NULL;
     LIST_INIT(&recorders);
-    while (recorder) {
-        struct recorder *next = LIST_NEXT(recorder, link);
-        if (recorder == own)
-            LIST_INSERT_HEAD(&recorders, recorder, link);
-        else
-            free(recorder);
-        recorder = next;
-    }
+    if (own)
+        LIST_INSERT_HEAD(&recorders, own, link);
 }

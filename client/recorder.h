@@ -21,7 +21,8 @@ enum name_role {
     NAME_PAYLOAD
 };
 
-/* These three are for the thread that runs sessions. recorder_close takes over the pool. */
+/* These are for the thread that runs sessions, though one that has entered may tick too.
+ * recorder_close takes over the pool. */
 void recorder_open(struct pool *pool);
 void recorder_close(void);
 void recorder_tick(void);
@@ -59,5 +60,6 @@ uint32_t recorder_generation(const struct recorder *recorder);
 /* Whole messages, for a thread that has not entered. They do nothing outside a session. */
 void recorder_diagnose(enum severity severity, const char *format, ...) PRINTF_LIKE(2, 3);
 void recorder_gap(enum loss_kind kind, enum loss_reason reason, int64_t start_ns, int64_t end_ns);
+void recorder_lose(enum loss_kind kind, enum loss_reason reason, uint64_t count);
 void recorder_set_flags(uint32_t pool_flags);
 void recorder_set_undelivered(int64_t since_ns);

@@ -1,5 +1,6 @@
 #include "request.h"
 
+#include "client.h"
 #include "daemon_link.h"
 
 #include <string.h>
@@ -9,6 +10,7 @@
 #define KNOWN_FLAGS (GPUD_ALL_API_CALLS | GPUD_PROFILER_RANGE | GPUD_ARGUMENTS)
 
 static int ask(const Gpud__Message *request, int64_t timeout_ns, Gpud__Message **reply) {
+    BORROW_THREAD();
     int64_t deadline_ns = monotonic_ns() + timeout_ns;
     AUTO_CLOSE int fd = endpoint_connect(daemon_link_endpoint());
     if (fd < 0)

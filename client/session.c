@@ -15,6 +15,7 @@ static void note_exit_code(int code, void *unused) {
     AUTO_LEAVE struct recorder *recorder = recorder_enter(NOTHING_TO_LOSE);
     if (!recorder)
         return;
+    recorder_tick();
     recorder_pool(recorder)->exit_code = code & 0xff;
     recorder_pool(recorder)->flags |= POOL_EXITED;
 }
@@ -34,14 +35,14 @@ int session_begin(uint64_t id, const Gpud__Options *options) {
     recorder_open(pool);
     labels_replay();
     collector_begin(options);
-    client_mode_now = CLIENT_RECORDING;
+    client.mode = CLIENT_RECORDING;
     return fd;
 }
 
 void session_end(int64_t drain_ns) {
     if (!current_id)
         return;
-    client_mode_now = CLIENT_IDLE;
+    client.mode = CLIENT_IDLE;
     collector_end(drain_ns);
     recorder_close();
     current_id = 0;

@@ -111,6 +111,28 @@ static size_t blank_length(const char *text) {
     return strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+/* Case does not matter, nor do blanks around a name, and '-' or ' ' may stand for '_'. */
+static bool is_named(const char *given, const char *name) {
+    given += strspn(given, " ");
+    for (; *name; given++, name++)
+        if (tolower((unsigned char)*given) != *name &&
+            !(*name == '_' && *given && strchr("- ", *given)))
+            return false;
+    return given[strspn(given, " ")] == '\0';
+}
+
+/* inih says nothing of a section that has no settings under it. */
+static void check_section(struct parsing *parsing, const char *line) {
+    char name[INI_MAX_LINE];
+    if (line[0] != '[' || !strchr(line, ']'))
+        return;
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(line + 1, "]"), line + 1);
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+        if (is_named(name, settings[i].section))
+            return;
+    refuse(parsing, "there is no section [%s]; the sections are daemon, storage and limits", name);
+}
+
 /* Feeds inih a line without its indentation, which inih would take for a continuation, and without
  * a trailing comment. */
 static char *next_line(char *line, int size, void *context) {
@@ -136,17 +158,8 @@ static char *next_line(char *line, int size, void *context) {
         after_blank = blank;
     }
     line[length] = '\0';
+    check_section(parsing, line);
     return line;
-}
-
-/* Case does not matter, nor do blanks around a name, and '-' or ' ' may stand for '_'. */
-static bool is_named(const char *given, const char *name) {
-    given += strspn(given, " ");
-    for (; *name; given++, name++)
-        if (tolower((unsigned char)*given) != *name &&
-            !(*name == '_' && *given && strchr("- ", *given)))
-            return false;
-    return given[strspn(given, " ")] == '\0';
 }
 
 static int refuse_unknown(struct parsing *parsing, const char *key) {

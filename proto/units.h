@@ -6,7 +6,7 @@
 
 #define UNITS_TEXT_BYTES 32
 #define SIZE_EXAMPLES "a size with a unit, such as 500M or 2.5G"
-#define DURATION_EXAMPLES "a duration with a unit, such as 500ms, 10s, 5m, 12h or 14d"
+#define DURATION_EXAMPLES "a duration with a unit, above zero, such as 500ms, 10s, 5m, 12h or 14d"
 
 /* K, M, G and T are powers of 1024, with or without a following B or iB. A unit is required. */
 int units_parse_size(const char *text, uint64_t *bytes);

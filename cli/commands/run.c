@@ -216,7 +216,9 @@ static int find_daemon(struct run *run, struct failure *failure) {
     const struct arguments *arguments = run->arguments;
     int r = arguments->state_dir ? -ENOENT
                                  : daemon_link_open(&run->home.link, arguments->socket, failure);
-    if (r == -ENOENT && (!arguments->socket || arguments->state_dir))
+    if (r == -ETIMEDOUT && !arguments->socket)
+        say("%s, so a private one is used", failure->text);
+    if ((r == -ENOENT || r == -ETIMEDOUT) && (!arguments->socket || arguments->state_dir))
         r = private_daemon_start(&run->private_daemon, arguments->state_dir, &run->home.link,
                                  failure);
     if (r < 0)

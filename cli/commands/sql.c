@@ -26,7 +26,7 @@ static char *read_query(struct failure *failure) {
 
 int command_sql(const struct arguments *arguments) {
     if (arguments->count != 1)
-        return say_usage("sql", "give one query, in quotes");
+        return say_usage("sql", "give one query, in quotes; a saved trace goes after --file");
     struct failure failure;
     bool from_input = strcmp(arguments->words[0], "-") == 0;
     AUTO_FREE char *input = from_input ? read_query(&failure) : NULL;

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define LAUNCH_PATIENCE_NS (500 * NS_PER_MS)
+
 /* `separator` ends the file's entries, one of which must hold both texts. */
 static bool mentions(uint32_t pid, const char *name, int separator, const char *first,
                      const char *second) {
@@ -23,8 +25,15 @@ static bool mentions(uint32_t pid, const char *name, int separator, const char *
 /* Whether it will connect by itself. Read here and not by the daemon, since these files can block.
  */
 static bool is_prepared(uint32_t pid) {
-    return mentions(pid, "maps", '\n', "/libgpud.so", "") ||
-           mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so");
+    /* After `gpuctl run --idle ... &`, the shell can get here before the command has begun. */
+    int64_t deadline_ns = monotonic_ns() + LAUNCH_PATIENCE_NS;
+    while (!mentions(pid, "maps", '\n', "/libgpud.so", "") &&
+           !mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so")) {
+        if (monotonic_ns() > deadline_ns)
+            return false;
+        nap_ns(20 * NS_PER_MS);
+    }
+    return true;
 }
 
 static bool is_connected(const Gpud__ProcessList *list, uint32_t pid) {
@@ -87,7 +96,8 @@ int command_start(const struct arguments *arguments) {
     for (size_t i = 0; i < reply->started->n_pending_pids; i++)
         say("process %" PRIu32
             " is not recording yet; it will be from its first CUDA, NVTX or gpud "
-            "call, or once its running kernels and copies let CUPTI start",
+            "call, or once its running kernels and copies let CUPTI start. If it is a launcher, "
+            "start its children instead: see gpuctl ps",
             reply->started->pending_pids[i]);
     printf("%" PRIu64 "\n", reply->started->session);
     return EXIT_SUCCESS;

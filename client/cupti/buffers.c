@@ -98,10 +98,7 @@ void buffers_begin(void) {
 
 static void flush(uint32_t flags) {
     check_once(cupti.cuptiActivityFlushAll(flags), "cuptiActivityFlushAll");
-    size_t dropped = take_dropped();
-    AUTO_LEAVE struct recorder *recorder = dropped ? recorder_enter(LOSS_DEVICE_RECORD) : NULL;
-    if (recorder)
-        pool_lose(recorder_pool(recorder), LOSS_DEVICE_RECORD, REASON_CUPTI_DROPPED, dropped);
+    recorder_lose(LOSS_DEVICE_RECORD, REASON_CUPTI_DROPPED, take_dropped());
 }
 
 void buffers_flush(void) {

@@ -1,5 +1,6 @@
 #include "calls.h"
 
+#include "client.h"
 #include "collector.h"
 #include "driver.h"
 #include "gate.h"
@@ -88,35 +89,29 @@ static struct callback driver_callbacks[MAX_CALLBACK_IDS];
 static struct callback runtime_callbacks[MAX_CALLBACK_IDS];
 static CUpti_SubscriberHandle subscriber;
 static atomic_int captures;
-static atomic_int launches_under_way;
-static atomic_bool recording_all;
+static _Atomic enum call_selection selected;
 
 /* A call between its two callbacks. A runtime call has driver calls inside it. */
 static __thread struct open_call {
-    uint32_t generation; /* of the session; 0 if the call is not recorded */
+    uint32_t ticket; /* window_begin_call's; 0 if the call is not recorded */
     struct record_call record;
 } open_driver_call, open_runtime_call;
 static __thread uint64_t last_launch_id;
-static __thread bool launching;
-
-/* Counted before the window is asked, so that whoever closes it and then counts misses none. */
-static void set_launching(bool now) {
-    if (launching != now)
-        launches_under_way += now ? 1 : -1;
-    launching = now;
-}
 
 static void begin_call(struct open_call *call, const struct call_family *family,
                        const CUpti_CallbackData *data) {
-    uint64_t id;
-    call->generation = 0;
-    if (!window_note_call(data->correlationId, &id) ||
-        (family == &any_other_call && !recording_all))
+    uint64_t id = window_note_call(data->correlationId);
+    /* The call before this may have had no exit callback. */
+    if (call->ticket)
+        window_end_call(call->ticket);
+    call->ticket = family != &any_other_call || selected == CALLS_ALL ? window_begin_call(id) : 0;
+    AUTO_LEAVE struct recorder *recorder = call->ticket ? recorder_enter(LOSS_API_CALL) : NULL;
+    if (!recorder) {
+        if (call->ticket)
+            window_end_call(call->ticket);
+        call->ticket = 0;
         return;
-    AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
-    if (!recorder)
-        return;
-    call->generation = recorder_generation(recorder);
+    }
     call->record =
         (struct record_call){RECORD_CALL, family->role, .correlation_id = id, .stream = UNKNOWN_ID};
     call->record.attribution = ranges_attribute(recorder, &call->record.range_id);
@@ -125,7 +120,7 @@ static void begin_call(struct open_call *call, const struct call_family *family,
         return;
 
     /* The driver calls inside one runtime call share its id. The first stands for them all. */
-    uint64_t launch_id = (uint64_t)call->generation << ID_BITS | id;
+    uint64_t launch_id = (uint64_t)recorder_generation(recorder) << ID_BITS | id;
     if (launch_id == last_launch_id)
         call->record.role = CALL_OTHER;
     else
@@ -143,9 +138,7 @@ static uint32_t waiting_stream(const CUpti_CallbackData *data) {
 }
 
 static void finish_call(struct open_call *call, const CUpti_CallbackData *data, int result) {
-    uint32_t generation = call->generation;
-    call->generation = 0;
-    if (!generation || (uint32_t)call->record.correlation_id != data->correlationId)
+    if (!call->ticket || (uint32_t)call->record.correlation_id != data->correlationId)
         return;
     union record record = {.call = call->record};
     record.call.end_ns = monotonic_ns();
@@ -154,8 +147,11 @@ static void finish_call(struct open_call *call, const CUpti_CallbackData *data, 
         (record.call.role == CALL_SYNC_STREAM || record.call.role == CALL_STREAM_WAIT))
         record.call.stream = waiting_stream(data);
 
+    /* Entered first, so that a session that sees no call under way waits for this record. */
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
-    if (!recorder || recorder_generation(recorder) != generation)
+    bool wanted = window_end_call(call->ticket);
+    call->ticket = 0;
+    if (!recorder || !wanted)
         return;
     struct text name = text_of(data->functionName);
     record.call.name = recorder_name(recorder, NAME_MAIN, &name);
@@ -190,21 +186,26 @@ static void apply_effect(enum effect effect, CUresult result) {
     }
 }
 
+static void note_stream(CUcontext context, CUstream stream, bool recorded) {
+    /* A capture that began before we subscribed shows only in the calls that it takes in. */
+    int none = 0;
+    if (recorded)
+        stream_names_note_use(context, stream);
+    else if (selected == CALLS_DRIVER && !captures && driver_stream_is_capturing(stream))
+        atomic_compare_exchange_strong(&captures, &none, 1);
+}
+
 static void on_driver_call(const struct call_family *family, const CUpti_CallbackData *data) {
-    gate_note_thread();
+    gate_note_thread(data->callbackSite == CUPTI_API_ENTER);
     if (data->callbackSite == CUPTI_API_ENTER) {
-        set_launching(family->role == CALL_LAUNCH);
         begin_call(&open_driver_call, family, data);
-        if (!open_driver_call.generation)
-            set_launching(false);
         return;
     }
     CUresult result = data->functionReturnValue ? *(const CUresult *)data->functionReturnValue : 0;
-    bool recorded = open_driver_call.generation != 0;
+    bool recorded = open_driver_call.ticket != 0;
     finish_call(&open_driver_call, data, (int)result);
-    set_launching(false);
-    if (recorded && family->stream_of && result == CUDA_SUCCESS)
-        stream_names_note_use(data->context, family->stream_of(data->functionParams));
+    if (family->stream_of && result == CUDA_SUCCESS)
+        note_stream(data->context, family->stream_of(data->functionParams), recorded);
     apply_effect(family->effect, result);
     if (family->role == CALL_SYNC_CONTEXT && result == CUDA_SUCCESS)
         records_context_synchronised(data->contextUid);
@@ -240,7 +241,7 @@ static void on_state(CUpti_CallbackId id, const CUpti_StateData *state) {
 
 static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                  const void *data) {
-    int saved_errno = errno;
+    BORROW_THREAD();
     if (domain == CUPTI_CB_DOMAIN_STATE)
         on_state(id, data);
     else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)
@@ -248,7 +249,6 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
     else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < MAX_CALLBACK_IDS &&
              driver_callbacks[id].family && !driver_call_is_ours())
         on_driver_call(driver_callbacks[id].family, data);
-    errno = saved_errno;
 }
 
 static const struct call_family *family_of(const char *name) {
@@ -310,16 +310,12 @@ static CUptiResult select_in(CUpti_CallbackDomain domain, struct callback *callb
 }
 
 bool calls_select(enum call_selection selection) {
-    recording_all = selection == CALLS_ALL;
+    selected = selection;
     CUptiResult driver =
         select_in(CUPTI_CB_DOMAIN_DRIVER_API, driver_callbacks, selection != CALLS_ESSENTIAL);
     CUptiResult runtime =
         select_in(CUPTI_CB_DOMAIN_RUNTIME_API, runtime_callbacks, selection == CALLS_ALL);
     return library_check(driver != CUPTI_SUCCESS ? driver : runtime, "cuptiEnableCallback");
-}
-
-bool calls_any_launch_under_way(void) {
-    return launches_under_way > 0;
 }
 
 bool calls_any_capture(void) {

@@ -1,7 +1,7 @@
 /* CUPTI's callbacks on CUDA calls: the launch records that tie device work to ranges, and the
  * moments at which the collector may act on an application's thread.
  *
- * All but the last two are called under the collector's lock. */
+ * All but calls_any_capture are called under the collector's lock. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,7 +18,5 @@ bool calls_select(enum call_selection selection);
 /* Only while no kind of record has been enabled. */
 void calls_unsubscribe(void);
 
-/* Whether a thread is inside a launch that is being recorded. */
-bool calls_any_launch_under_way(void);
-/* Whether a stream capture that we saw begin is still going on. */
+/* Whether a stream capture is known to be going on. */
 bool calls_any_capture(void);

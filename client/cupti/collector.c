@@ -2,6 +2,7 @@
 
 #include "buffers.h"
 #include "calls.h"
+#include "client.h"
 #include "clock.h"
 #include "driver.h"
 #include "ranges.h"
@@ -14,7 +15,7 @@
 #include <pthread.h>
 
 #define APPLICATION_WAIT_NS (5 * NS_PER_S)
-#define WAITING_TICK_NS (10 * NS_PER_MS)
+#define WAITING_TICK_NS (20 * NS_PER_MS)
 #define BUSY_TICK_NS (50 * NS_PER_MS)
 #define IDLE_TICK_NS NS_PER_S
 #define LATE_START_NS (250 * NS_PER_MS)
@@ -46,6 +47,7 @@ static _Atomic enum state state; /* written under the lock */
 static Gpud__Options options;
 static bool devices_recorded;
 static bool waited_for_cuda;
+static bool injected; /* cuInit will call us, so there is no need to poll for it */
 static atomic_bool profiler_calls_count;
 static atomic_bool cuda_started;
 static _Atomic int64_t fatal_error_ns;
@@ -68,11 +70,10 @@ static void collect(void) {
 static void drain(int64_t drain_ns) {
     int64_t deadline_ns = monotonic_ns() + drain_ns;
     /* A launch that is under way has yet to put its records into a buffer. */
-    while (calls_any_launch_under_way() && monotonic_ns() < deadline_ns)
+    while (window_any_call_under_way() && monotonic_ns() < deadline_ns)
         nap_ns(100 * NS_PER_US);
+    recorder_lose(LOSS_API_CALL, REASON_UNFINISHED, window_give_up_calls());
     int64_t cut_ns = monotonic_ns();
-    if (cut_ns >= deadline_ns && calls_any_launch_under_way())
-        recorder_gap(LOSS_DEVICE_RECORD, REASON_UNFINISHED, deadline_ns - drain_ns, cut_ns);
     for (;;) {
         collect();
         int64_t since_ns = buffers_held_since_ns();
@@ -90,8 +91,22 @@ static void drain(int64_t drain_ns) {
 
 static void on_exit_handler(void);
 
+/* Exit handlers run in reverse order, and ours must come before those of CUPTI and the driver, even
+ * while CUPTI is still starting. So it is registered again after each step that may add theirs. */
+enum exit_step {
+    EXIT_STEP_SESSION,
+    EXIT_STEP_LOADED,
+    EXIT_STEP_ENABLED,
+    EXIT_STEP_COUNT
+};
+
+static void watch_exit(enum exit_step step) {
+    static bool registered[EXIT_STEP_COUNT];
+    if (!registered[step])
+        registered[step] = atexit(on_exit_handler) == 0;
+}
+
 static void start_tracing(void) {
-    static bool watching_exit;
     recorder_set_flags(POOL_SAW_CUDA);
     devices_recorded = false;
     clock_reset();
@@ -107,28 +122,22 @@ static void start_tracing(void) {
     if (!options.profiler_range)
         window_open();
 
-    /* Registered after CUPTI's own handlers, so that it runs before them. */
-    if (!watching_exit)
-        watching_exit = atexit(on_exit_handler) == 0;
+    watch_exit(EXIT_STEP_ENABLED);
 }
 
 static bool start_cupti(void) {
     fatal_error_ns = 0;
     window_restart_ids();
     records_forget_enabled();
-    if (!library_load() || !calls_subscribe())
+    if (!library_load())
+        return false;
+    watch_exit(EXIT_STEP_LOADED);
+    if (!calls_subscribe())
         return false;
     if (buffers_register())
         return true;
     calls_unsubscribe();
     return false;
-}
-
-static void forget_windows(void) {
-    profiler_calls_count = false;
-    if (!window_clear() && options.profiler_range)
-        recorder_diagnose(SEVERITY_WARNING, "nothing was recorded: the session waited for "
-                                            "cudaProfilerStart, which was not called");
 }
 
 /* cuptiSubscribe waits for running kernels, and for a moment when no thread is in a blocking copy.
@@ -190,15 +199,13 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
             window_close();
             drain(drain_ns);
             skew_report();
-            forget_windows();
+            window_clear();
             release_request();
             return STATE_HELD;
         }
         if (event == EVENT_EXIT) {
             drain(drain_ns);
             skew_report();
-            if (options.profiler_range)
-                forget_windows();
             return STATE_EXITING;
         }
         return state;
@@ -227,16 +234,23 @@ static void handle(enum event_kind event, int64_t drain_ns) {
 }
 
 static void on_exit_handler(void) {
+    BORROW_THREAD();
     if (state == STATE_FORKED || !lock_for_application())
         return;
     handle(EVENT_EXIT, EXIT_DRAIN_NS);
     pthread_mutex_unlock(&lock);
 }
 
+void collector_read_environment(void) {
+    const char *path = secure_getenv("CUDA_INJECTION64_PATH");
+    injected = path && strstr(path, "libgpud.so") && access(path, R_OK) == 0;
+}
+
 void collector_begin(const Gpud__Options *wanted) {
     pthread_mutex_lock(&lock);
     options = *wanted;
     waited_for_cuda = false;
+    watch_exit(EXIT_STEP_SESSION);
     handle(EVENT_BEGIN, 0);
     pthread_mutex_unlock(&lock);
 }
@@ -249,7 +263,8 @@ void collector_end(int64_t drain_ns) {
 
 int64_t collector_tick(void) {
     /* Asked outside the lock: a cuInit in progress may hold up the answer, and want the lock. */
-    bool ready = state == STATE_WAITING && driver_is_initialised();
+    bool worth_asking = cuda_started || !waited_for_cuda || !injected;
+    bool ready = state == STATE_WAITING && worth_asking && driver_is_initialised();
     pthread_mutex_lock(&lock);
     if (ready) {
         if (!atomic_exchange(&cuda_started, true) && waited_for_cuda)
@@ -267,10 +282,13 @@ int64_t collector_tick(void) {
     else if (state == STATE_HELD)
         release_tick();
     pthread_mutex_unlock(&lock);
-    return waited_for_cuda ? WAITING_TICK_NS : state == STATE_OFF ? IDLE_TICK_NS : BUSY_TICK_NS;
+    if (waited_for_cuda && !injected)
+        return WAITING_TICK_NS;
+    return state == STATE_OFF ? IDLE_TICK_NS : BUSY_TICK_NS;
 }
 
 void collector_on_cuda_init(void) {
+    BORROW_THREAD();
     cuda_started = true;
     if (!lock_for_application())
         return;

@@ -9,6 +9,9 @@
 
 #include "frame.h"
 
+/* Once, on the application's thread, before the library's own exists. */
+void collector_read_environment(void);
+
 /* From the session's thread. */
 void collector_begin(const Gpud__Options *options);
 /* Returns how long the next call may wait. */

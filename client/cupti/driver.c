@@ -35,8 +35,7 @@ static const struct driver *find_driver(void) {
     if (found)
         return &driver;
 
-    char path[PATH_MAX];
-    void *library = loaded_find("libcuda.so", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     struct driver functions;
     if (!library || loaded_resolve(library, symbols, ARRAY_SIZE(symbols), &functions))
         return NULL;
@@ -101,13 +100,18 @@ bool driver_record_devices(void) {
     return true;
 }
 
-bool driver_stream_id(void *stream, uint64_t *id) {
+bool driver_stream_is_capturing(void *stream) {
     const struct driver *driver = find_driver();
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    return driver && SUCCEEDS(driver->stream_is_capturing(stream, &capture)) &&
+           capture != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool driver_stream_id(void *stream, uint64_t *id) {
+    const struct driver *driver = find_driver();
     unsigned long long wide_id = 0;
     /* Most questions about a stream that is being captured can spoil the capture. */
-    if (!driver || !SUCCEEDS(driver->stream_is_capturing(stream, &capture)) ||
-        capture != CU_STREAM_CAPTURE_STATUS_NONE ||
+    if (!driver || driver_stream_is_capturing(stream) ||
         !SUCCEEDS(driver->stream_get_id(stream, &wide_id)))
         return false;
     *id = wide_id;

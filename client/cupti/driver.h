@@ -10,6 +10,7 @@ bool driver_is_initialised(void);
 int driver_major_version(void);
 /* Writes a record for each visible device. Returns false if the driver cannot tell yet. */
 bool driver_record_devices(void);
+bool driver_stream_is_capturing(void *stream);
 /* A number that no other stream of this process has had. `stream` must be alive. */
 bool driver_stream_id(void *stream, uint64_t *id);
 

@@ -46,11 +46,13 @@ static void list_own(void) {
     }
 }
 
-void gate_note_thread(void) {
+void gate_note_thread(bool entering) {
     if (!own)
         list_own();
-    /* Relaxed and coarse: this is compared with a span of many seconds. */
-    atomic_store_explicit(own ? &own->seen_ns : &unlisted_seen_ns, clock_ns(CLOCK_MONOTONIC_COARSE),
+    /* Relaxed and coarse: this is compared with a span of many seconds. A thread never retires
+     * inside a call. */
+    atomic_store_explicit(own ? &own->seen_ns : &unlisted_seen_ns,
+                          own && entering ? INT64_MAX : clock_ns(CLOCK_MONOTONIC_COARSE),
                           memory_order_relaxed);
 }
 

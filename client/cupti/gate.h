@@ -10,7 +10,7 @@
 #include <stdbool.h>
 
 /* From every callback, on the application's thread. gate_pass waits while the gate is closed. */
-void gate_note_thread(void);
+void gate_note_thread(bool entering);
 void gate_pass(void);
 
 /* For one thread at a time, from an exit callback. */

@@ -138,6 +138,10 @@ void records_enable(void) {
     }
 }
 
+bool records_all_enabled(void) {
+    return !memchr(enabled, false, sizeof(enabled));
+}
+
 void records_forget_enabled(void) {
     memset(enabled, 0, sizeof(enabled));
     presumed_count = 0;

@@ -4,9 +4,10 @@
 #include "library.h"
 
 /* Enables each kind of record that is not on yet, and says in the trace which are missing. There is
- * no way to disable them: see release.h. Call these two under the collector's lock. */
+ * no way to disable them: see release.h. Call these three under the collector's lock. */
 void records_enable(void);
 void records_forget_enabled(void);
+bool records_all_enabled(void);
 
 /* On whichever thread CUPTI returns the buffer. `forced` tells why a record may lack its times. */
 void records_decode(uint8_t *buffer, size_t valid_bytes, int64_t requested_ns, bool forced);

@@ -52,6 +52,10 @@ void release_tick(void) {
         watching_all_calls = false;
         return;
     }
+    if (!records_all_enabled()) {
+        put_off("CUPTI reports only some GPU work, so cannot show that none is running");
+        return;
+    }
     watching_all_calls = true;
     if (calls_select(CALLS_DRIVER))
         watching_since_ns = monotonic_ns();

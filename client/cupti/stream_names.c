@@ -30,12 +30,13 @@ void stream_names_set(void *stream, const struct text *name) {
     struct named_stream *slot = slot_for(stream, 0);
     for (size_t probe = 1; probe < PROBES && slot->stream && slot->stream != stream; probe++)
         slot = slot_for(stream, probe);
-    free(slot->name);
+    struct text *replaced = slot->name;
     slot->stream = stream;
     slot->driver_id = driver_id;
     slot->name = copy;
     slot->unrecorded = stream;
     client_unlock();
+    free(replaced);
 }
 
 void stream_names_reset(void) {

@@ -10,6 +10,8 @@
  * does the reverse. So a call that saw the window open is within its `last_id`. */
 static _Atomic uint64_t latest_id;
 static _Atomic uint64_t open_from_id = CLOSED;
+/* Their count, below the ticket that they hold. */
+static _Atomic uint64_t calls_under_way = UINT64_C(1) << 32;
 static struct windows current; /* under client_lock */
 
 static uint64_t widen_near(uint64_t near, uint32_t id) {
@@ -19,19 +21,46 @@ static uint64_t widen_near(uint64_t near, uint32_t id) {
 
 void window_restart_ids(void) {
     latest_id = 0;
+    window_give_up_calls();
 }
 
 uint64_t window_widen(uint32_t correlation_id) {
     return widen_near(latest_id, correlation_id);
 }
 
-bool window_note_call(uint32_t correlation_id, uint64_t *wide_id) {
+uint64_t window_note_call(uint32_t correlation_id) {
     uint64_t latest = latest_id;
     uint64_t id = widen_near(latest, correlation_id);
     while (id > latest && !atomic_compare_exchange_weak(&latest_id, &latest, id))
         continue;
-    *wide_id = id;
-    return id >= open_from_id;
+    return id;
+}
+
+uint32_t window_begin_call(uint64_t id) {
+    if (id < open_from_id)
+        return 0;
+    /* Asked again once counted, so that whoever closes the window and then counts misses none. */
+    uint32_t ticket = (uint32_t)(atomic_fetch_add(&calls_under_way, 1) >> 32);
+    if (id >= open_from_id)
+        return ticket;
+    window_end_call(ticket);
+    return 0;
+}
+
+bool window_end_call(uint32_t ticket) {
+    uint64_t now = calls_under_way;
+    while (now >> 32 == ticket)
+        if (atomic_compare_exchange_weak(&calls_under_way, &now, now - 1))
+            return true;
+    return false;
+}
+
+bool window_any_call_under_way(void) {
+    return (uint32_t)calls_under_way != 0;
+}
+
+uint32_t window_give_up_calls(void) {
+    return (uint32_t)atomic_exchange(&calls_under_way, ((calls_under_way >> 32) + 1) << 32);
 }
 
 void window_open(void) {
@@ -60,13 +89,11 @@ void window_close(void) {
     client_unlock();
 }
 
-bool window_clear(void) {
+void window_clear(void) {
     client_lock();
-    bool any = current.count > 0;
     open_from_id = CLOSED;
     current.count = 0;
     client_unlock();
-    return any;
 }
 
 void window_snapshot(struct windows *windows) {

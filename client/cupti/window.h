@@ -28,14 +28,22 @@ struct windows {
 void window_restart_ids(void);
 /* The 64-bit id nearest to the latest call's. */
 uint64_t window_widen(uint32_t correlation_id);
-/* For each call as it enters: returns its wide id, and whether it is in a window. */
-bool window_note_call(uint32_t correlation_id, uint64_t *wide_id);
+/* For each call as it enters: returns its wide id. */
+uint64_t window_note_call(uint32_t correlation_id);
+
+/* Returns 0 if the call is in no window. Otherwise it is under way, until window_end_call is given
+ * the result; that returns false if the call has been given up on meanwhile. */
+uint32_t window_begin_call(uint64_t id);
+bool window_end_call(uint32_t ticket);
+bool window_any_call_under_way(void);
+/* Returns how many there were. */
+uint32_t window_give_up_calls(void);
 
 /* Both do nothing if the window is so already. */
 void window_open(void);
 void window_close(void);
-/* Forgets all windows, and returns whether there was one. */
-bool window_clear(void);
+/* Forgets all windows. */
+void window_clear(void);
 
 void window_snapshot(struct windows *windows);
 /* `start_ns` is 0 for work that has not run. */

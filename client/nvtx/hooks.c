@@ -75,16 +75,15 @@ static void read_attributes(struct call *call, struct text_buffer *buffer, struc
     }
 }
 
-/* Not inlined, so that its buffers stay off the stack while no session is on. */
-__attribute__((noinline)) static uint64_t record(enum action action, struct call *call) {
-    struct text_buffer name_buffer;
-    struct payload_buffer payload_buffer;
+/* The buffers are NULL unless needs_buffers says so. */
+static uint64_t record_with(enum action action, struct call *call, struct text_buffer *name_buffer,
+                            struct payload_buffer *payload_buffer) {
     struct event event = {.domain = registry_domain_name(call->domain)};
     if (call->attributes)
-        read_attributes(call, &name_buffer, &event);
+        read_attributes(call, name_buffer, &event);
     else
-        event.name = call->wide ? text_of_wide(call->wide, &name_buffer) : text_of(call->narrow);
-    payload_read(call->domain, call->payloads, call->payload_count, &payload_buffer, &event);
+        event.name = call->wide ? text_of_wide(call->wide, name_buffer) : text_of(call->narrow);
+    payload_read(call->domain, call->payloads, call->payload_count, payload_buffer, &event);
 
     switch (action) {
     case ACTION_MARK:
@@ -102,6 +101,25 @@ __attribute__((noinline)) static uint64_t record(enum action action, struct call
         ranges_end(call->handle, &event.payload);
         return 0;
     }
+}
+
+static bool needs_buffers(const struct call *call) {
+    const nvtxEventAttributes_t *attributes = call->attributes;
+    return call->wide || call->payloads ||
+           (attributes && (attributes->messageType == NVTX_MESSAGE_TYPE_UNICODE ||
+                           attributes->payloadType == NVTX_PAYLOAD_TYPE_EXT));
+}
+
+/* Not inlined: these 12 KiB would overflow a small stack, on which ordinary calls are made too. */
+__attribute__((noinline)) static uint64_t record_buffered(enum action action, struct call *call) {
+    struct text_buffer name_buffer;
+    struct payload_buffer payload_buffer;
+    return record_with(action, call, &name_buffer, &payload_buffer);
+}
+
+static uint64_t record(enum action action, struct call *call) {
+    return needs_buffers(call) ? record_buffered(action, call)
+                               : record_with(action, call, NULL, NULL);
 }
 
 #define RECORD(ACTION, ...) \

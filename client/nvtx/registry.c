@@ -25,10 +25,10 @@ struct domain {
     _Atomic(struct category *) categories; /* only ever added to, at the front */
 };
 
-/* Changed under client_lock. */
-static struct string *strings[STRING_BUCKETS];
+/* Only ever added to, under client_lock. */
+static _Atomic(struct string *) strings[STRING_BUCKETS];
 static size_t registered_bytes;
-static struct domain *domains;
+static _Atomic(struct domain *) domains;
 static struct domain default_domain;
 
 static void *allocate(size_t size) {
@@ -40,7 +40,7 @@ static void *allocate(size_t size) {
 
 static const struct text *intern(const struct text *text) {
     static struct text over_limit;
-    struct string **bucket = &strings[text->hash % STRING_BUCKETS];
+    _Atomic(struct string *) *bucket = &strings[text->hash % STRING_BUCKETS];
     for (struct string *string = *bucket; string; string = string->next)
         if (string->text.hash == text->hash && string->text.length == text->length)
             return &string->text;

@@ -20,6 +20,7 @@ struct member {
     enum member_state state;
     struct process_ref process;
     struct connection *connection; /* from ASKED to READY */
+    int64_t missed_since_ns;       /* if it connected after the session was reported as started */
     bool gone;                     /* its end is already in the store, if not its status */
 };
 
@@ -120,6 +121,7 @@ static void ask(struct session *session, struct connection *connection) {
     if (!member)
         return;
     describe(member, NULL, 0);
+    member->missed_since_ns = session->announced ? monotonic_ns() : 0;
     Gpud__Start start = GPUD__START__INIT;
     start.session = session->id;
     start.options = &session->options;
@@ -176,7 +178,7 @@ void members_on_join(struct connection *connection, const Gpud__Join *join, int 
         return;
     }
     describe(member, member->session->options.arguments ? join->command_line : NULL, join->time_ns);
-    ingest_attach(member->session->ingest, member->number, pool_fd);
+    ingest_attach(member->session->ingest, member->number, pool_fd, member->missed_since_ns);
     member->state = join->token ? MEMBER_READY : MEMBER_JOINED;
 }
 
@@ -248,7 +250,9 @@ void members_reap(struct session *session) {
     }
     for (struct member *member = LIST_FIRST(&session->members); member; member = next) {
         next = LIST_NEXT(member, link);
-        if (!member->connection && procfs_has_ended(&member->process)) {
+        /* A command that was quick to end may have a Join still waiting to be read. */
+        bool may_join = member->state == MEMBER_EXPECTED && connection_find(session->launcher_id);
+        if (!member->connection && !may_join && procfs_has_ended(&member->process)) {
             store_exit(member);
             forget(member);
         }
@@ -262,8 +266,9 @@ void members_stop(struct session *session) {
             send_stop(member->connection, session->id, DRAIN_MS);
         else if (member->state == MEMBER_EXPECTED && !session->launched_pid)
             ingest_diagnose(session->ingest, member->number, SEVERITY_WARNING,
-                            "the process never connected: it made no CUDA, NVTX or gpud call, or "
-                            "its GPUD_SOCKET names another daemon");
+                            "the process never connected: it made no CUDA, NVTX or gpud call (if "
+                            "it is a launcher, start its children, which gpuctl ps lists), or its "
+                            "GPUD_SOCKET names another daemon");
     }
 }
 
@@ -296,11 +301,11 @@ struct member_census members_census(const struct session *session) {
     return census;
 }
 
-size_t members_pending(const struct session *session, uint32_t *pids, size_t most) {
+size_t members_list(const struct session *session, bool only_pending, uint32_t *pids, size_t most) {
     size_t count = 0;
     const struct member *member;
     LIST_FOREACH (member, &session->members, link)
-        if (member->state < MEMBER_READY && count < most)
+        if ((!only_pending || member->state < MEMBER_READY) && count < most)
             pids[count++] = (uint32_t)member->process.pid;
     return count;
 }

@@ -32,8 +32,8 @@ struct member_census {
 };
 
 struct member_census members_census(const struct session *session);
-/* Fills `pids`, which has room for `most`, with those that are not recording yet. */
-size_t members_pending(const struct session *session, uint32_t *pids, size_t most);
+/* Fills `pids`, which has room for `most`, with all, or those that are not recording yet. */
+size_t members_list(const struct session *session, bool only_pending, uint32_t *pids, size_t most);
 
 /* What traceable processes say and do. A message about a session that is over is ignored. */
 void members_offer(struct connection *connection);

@@ -10,6 +10,53 @@
 
 #define MAX_PIDS 1024
 
+/* Processes whose latest session nobody has stopped. If it has ended by itself, with its duration
+ * or with the process, `stop PID` still finds it here. The oldest entries are overwritten. */
+static struct unclaimed {
+    uint32_t pid;
+    uid_t uid;
+    uint64_t session;
+} unclaimed[4 * MAX_PIDS];
+static size_t unclaimed_made;
+
+static struct unclaimed *find_unclaimed(uint32_t pid) {
+    for (size_t i = 0; i < ARRAY_SIZE(unclaimed); i++)
+        if (unclaimed[i].pid == pid)
+            return &unclaimed[i];
+    return NULL;
+}
+
+static void note_unclaimed(const struct session *session) {
+    uint32_t pids[MAX_PIDS];
+    for (size_t i = members_list(session, false, pids, MAX_PIDS); i > 0; i--) {
+        struct unclaimed *entry = find_unclaimed(pids[i - 1]);
+        if (!entry)
+            entry = &unclaimed[unclaimed_made++ % ARRAY_SIZE(unclaimed)];
+        *entry = (struct unclaimed){pids[i - 1], session->uid, session->id};
+    }
+}
+
+static void claim(uint64_t session) {
+    for (size_t i = 0; i < ARRAY_SIZE(unclaimed); i++)
+        if (unclaimed[i].session == session)
+            unclaimed[i] = (struct unclaimed){0};
+}
+
+/* The session that a stop is about, if it names one, or processes that are in no live one. */
+static uint64_t session_named_by(const struct connection *connection,
+                                 const Gpud__StopRequest *request) {
+    uint32_t pid = request->n_pids ? request->pids[0] : (uint32_t)connection->peer.process.pid;
+    const struct unclaimed *entry = find_unclaimed(pid);
+    if (request->session || !entry)
+        return request->session;
+    for (size_t i = 0; i < MIN(request->n_pids, MAX_PIDS); i++)
+        if (members_session_of((pid_t)request->pids[i]))
+            return 0;
+    return members_session_of((pid_t)pid) || !peer_may_touch(&connection->peer, entry->uid)
+               ? 0
+               : entry->session;
+}
+
 /* Returns `code`. */
 PRINTF_LIKE(4, 5)
 static int refuse_pid(struct connection *connection, int code, uint32_t pid, const char *format,
@@ -174,14 +221,15 @@ static struct session *session_of_pids(struct connection *connection,
 }
 
 void requests_stop(struct connection *connection, const Gpud__StopRequest *request) {
-    struct session *session =
-        request->session ? session_find(request->session) : session_of_pids(connection, request);
-    if (request->session && (!session || !peer_may_touch(&connection->peer, session->uid))) {
-        lookups_begin(connection, LOOKUP_INFO, request->session);
+    uint64_t id = session_named_by(connection, request);
+    struct session *session = id ? session_find(id) : session_of_pids(connection, request);
+    if (id && (!session || !peer_may_touch(&connection->peer, session->uid))) {
+        lookups_begin(connection, LOOKUP_INFO, id);
         return;
     }
     if (!session)
         return;
+    claim(session->id);
     if (request->has_wait_status && session->launcher_id == connection->id) {
         session->launched_ended = true;
         session->launched_wait_status = request->wait_status & 0xffff;
@@ -231,7 +279,9 @@ void requests_on_started(struct session *session) {
     started.session = session->id;
     started.token = session->launched_pid ? session->token : 0;
     started.pending_pids = pending;
-    started.n_pending_pids = members_pending(session, pending, MAX_PIDS);
+    started.n_pending_pids = members_list(session, true, pending, MAX_PIDS);
+    if (!session->launched_pid && !session->stop_wanted)
+        note_unclaimed(session);
 
     struct connection *connection;
     LIST_FOREACH (connection, &connections, link) {

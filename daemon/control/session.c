@@ -151,9 +151,13 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
 
     const struct config *config = &daemon->config;
     uint64_t shared_bytes = MIN(config->retention.user_bytes, config->retention.total_bytes);
-    struct ingest_settings settings = {config->state_dir, made->uid,
-                                       command,           MIN(config->session_bytes, shared_bytes),
-                                       wake_loop,         made};
+    struct ingest_settings settings = {config->state_dir,
+                                       made->uid,
+                                       command,
+                                       MIN(config->session_bytes, shared_bytes),
+                                       made->options.profiler_range,
+                                       wake_loop,
+                                       made};
     int r = ingest_start(&settings, &made->ingest);
     if (r < 0) {
         close_handles(made);

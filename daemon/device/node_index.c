@@ -15,7 +15,8 @@ static char uuids[MAX_DEVICES][NVML_DEVICE_UUID_V2_BUFFER_SIZE];
 static int64_t listed_ns;
 static int listing_error;
 
-#define FIND(library, name) __typeof__(name) *(name##_) = dlsym(library, #name)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration
+#define FIND(library, name) __typeof__(name) *name##_ = dlsym(library, #name)
 
 /* NVML is shut down again, so that an idle daemon holds no GPU open. */
 static int list_devices(void) {

@@ -36,6 +36,7 @@ struct command {
     int64_t time_ns;
     int number; /* a departure, a wait status or a severity */
     int fd;
+    int64_t missed_since_ns;
     Gpud__Message *message; /* NULL for a batch that was dropped */
     struct batch_counts counts;
     size_t weight;
@@ -103,6 +104,9 @@ static void attach(struct ingest *ingest, const struct command *command) {
     attached->process = command->process;
     LIST_INSERT_HEAD(&ingest->processes, attached, link);
     trace->any_joined = true;
+    if (command->missed_since_ns)
+        trace_loss(trace, command->process, LOSS_ANY, REASON_JOINED_LATE, UNCOUNTED,
+                   command->missed_since_ns, command->time_ns);
 
     int r =
         command->fd < 0 ? 0 : source_new(trace, command->process, command->fd, &attached->source);
@@ -307,7 +311,9 @@ static void run(void *context) {
 int ingest_start(const struct ingest_settings *settings, struct ingest **ingest) {
     struct ingest *made = must_allocate(sizeof(*made));
     made->settings = *settings;
-    made->trace = (struct trace){.start_ns = monotonic_ns(), .limit_bytes = settings->limit_bytes};
+    made->trace = (struct trace){.start_ns = monotonic_ns(),
+                                 .limit_bytes = settings->limit_bytes,
+                                 .awaits_profiler_start = settings->awaits_profiler_start};
     gpud__session_info__init(&made->info);
     made->info.start_epoch_ns = clock_ns(CLOCK_REALTIME);
     made->info.uid = settings->uid;
@@ -375,9 +381,10 @@ void ingest_describe(struct ingest *ingest, uint32_t process, const struct proce
     post(ingest, command);
 }
 
-void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd) {
+void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd, int64_t missed_since_ns) {
     struct command *command = new_command(COMMAND_ATTACH, process, 0, 0);
     command->fd = pool_fd;
+    command->missed_since_ns = missed_since_ns;
     post(ingest, command);
 }
 

@@ -14,6 +14,7 @@ struct ingest_settings {
     uid_t uid;
     const char *command;
     uint64_t limit_bytes;
+    bool awaits_profiler_start;
     void (*notify)(void *context); /* on the worker's thread, after each change of phase */
     void *context;
 };
@@ -49,8 +50,9 @@ const Gpud__SessionInfo *ingest_outcome(const struct ingest *ingest);
 
 /* Again for the same process, to say more about it. */
 void ingest_describe(struct ingest *ingest, uint32_t process, const struct process_facts *facts);
-/* Takes over the descriptor, which is -1 for a process that sends batches. */
-void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd);
+/* Takes over the descriptor, which is -1 for a process that sends batches. `missed_since_ns` is 0,
+ * or since when the process should have been recording. */
+void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd, int64_t missed_since_ns);
 /* Takes over the message, a RangeBatch. */
 void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *message);
 void ingest_detach(struct ingest *ingest, uint32_t process, enum departure departure);

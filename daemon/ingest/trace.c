@@ -30,6 +30,7 @@ static const char *const loss_reasons[LOSS_REASON_COUNT] = {
     [REASON_MALFORMED] = "malformed",           [REASON_SIZE_LIMIT] = "size_limit",
     [REASON_DAEMON_BEHIND] = "daemon_behind",   [REASON_DAEMON_ENDED] = "daemon_ended",
     [REASON_SENDER_DROPPED] = "sender_dropped", [REASON_WRITE_FAILED] = "write_failed",
+    [REASON_JOINED_LATE] = "joined_late",
 };
 
 static const char *const severities[SEVERITY_COUNT] = {"info", "warning", "error"};
@@ -101,6 +102,10 @@ void trace_explain_gaps(struct trace *trace) {
     bool any_work = writer_count(trace->writer, TABLE_KERNELS) ||
                     writer_count(trace->writer, TABLE_MEMCPYS) ||
                     writer_count(trace->writer, TABLE_MEMSETS);
+    if (trace->awaits_profiler_start && !any_work && !writer_count(trace->writer, TABLE_RANGES))
+        trace_diagnose(trace, NO_PROCESS, SEVERITY_WARNING, now_ns,
+                       "nothing was recorded: the session waited for cudaProfilerStart, which was "
+                       "not called, or was not followed by any work");
     if (!trace->any_joined)
         trace_diagnose(trace, NO_PROCESS, SEVERITY_WARNING, now_ns,
                        "the trace is empty: CUDA was never initialised, and no NVTX or gpud call "
@@ -109,7 +114,7 @@ void trace_explain_gaps(struct trace *trace) {
     else if (!trace->any_cuda)
         trace_diagnose(trace, NO_PROCESS, SEVERITY_WARNING, now_ns,
                        "no GPU work was traced: CUDA was never initialised, or found no GPU");
-    else if (!any_work && !trace->any_error)
+    else if (!any_work && !trace->any_error && !trace->awaits_profiler_start)
         trace_diagnose(
             trace, NO_PROCESS, SEVERITY_WARNING, now_ns,
             "no GPU work was traced: CUDA was running, but none that was launched during "

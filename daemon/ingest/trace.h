@@ -10,6 +10,7 @@ struct trace {
     int64_t start_ns; /* monotonic */
     uint64_t limit_bytes;
     bool full; /* from then on, events are counted as lost */
+    bool awaits_profiler_start;
     bool any_joined;
     bool any_cuda;
     bool any_error;

@@ -132,7 +132,8 @@ def test_sessions_are_listed_saved_and_deleted_with_no_daemon(node):
     assert "no sessions" in node.ctl("sql", "SELECT 1", status=1).stderr
     trace(node, "mark first")
     trace(node, "mark second")
-    assert node.value("SELECT name FROM marks") == "second"
+    assert node.value("-- a comment\nSELECT name FROM marks") == "second"
+    assert "the private sessions in" in node.ctl("sessions").stderr
     node.ctl("stop", "--session", 1, "-o", "first.db")
     node.ctl("rm", 2)
     assert [row["id"] for row in node.listing("sessions")] == [1]

@@ -80,9 +80,17 @@ def test_a_sleeping_cuda_thread_blocks_release_unless_it_is_autograds(node, daem
     assert puppet.do("finalized") == released
 
 
-def test_release_waits_for_a_capture_to_end(node, daemon):
-    puppet = Puppet(node)
-    session(node, puppet, "begin_capture")
+def test_release_needs_to_see_all_kinds_of_work(node, daemon):
+    puppet = Puppet(node, "init;fail cuptiActivityEnable")
+    session(node, puppet)
+    assert puppet.do("sleep 900;kernel k;sync;finalized") == 0
+    assert noted("only some GPU work")(node.process(puppet.pid))
+
+
+@pytest.mark.parametrize("before, during", [("begin_capture", ""), ("", "begin_capture")])
+def test_release_waits_for_a_capture_to_end(node, daemon, before, during):
+    puppet = Puppet(node, "init;" + before)
+    session(node, puppet, during)
     assert puppet.do("sleep 900;kernel captured;finalized") == 0
     puppet.do("end_capture")
     puppet.work_until_released(REPLAY)

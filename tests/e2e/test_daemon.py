@@ -45,6 +45,23 @@ def test_a_duration_ends_the_session(node, daemon):
     assert node.value("SELECT duration_ns FROM session") >= 300e6
     assert "none that was launched" in node.diagnostics()
 
+    # It can still be fetched by its PID, even once the process has gone.
+    puppet.finish()
+    node.ctl("stop", puppet.pid, "-o", "saved.db")
+    assert query_file(node.directory / "saved.db", "SELECT id FROM session") == [(1,)]
+
+
+def test_start_may_follow_run_idle_at_once(node, daemon):
+    job = node.spawn("sh", "-c", f"sleep .1; exec {node.gpuctl} run --idle {program(node)} init -")
+    node.ctl("start", job.pid)
+    assert node.process(job.pid)["state"] == "recording"
+
+
+def test_run_does_without_a_suspended_daemon(node, daemon):
+    daemon.send_signal(signal.SIGSTOP)
+    result = trace(node, "print ran")
+    assert result.stdout == "ran\n" and "a private one is used" in result.stderr
+
 
 def test_a_prepared_process_can_be_started_before_its_first_call(node, daemon):
     puppet = Puppet(node, script="")
@@ -208,6 +225,7 @@ def test_readers_cannot_keep_a_session_from_being_sealed(node, daemon):
         ("[storage]\ntotal_size = 1,5G\n", ":2: total_size is '1,5G'"),
         ("[storage]\nmax_aeg = 1d\n", ":2: there is no setting 'max_aeg'"),
         ("max_age = 1d\n", ":1: max_age belongs under [storage]"),
+        ("[storag]\n", ":1: there is no section [storag]"),
         ("[storage\n", ":1: expected '[section]'"),
         ("[storage]\nmax_age 1d\n", ":2: expected"),
         ("[storage]\nmax_age=1d\nmax_age=2d\n", ":3: max_age is already set on line 2"),

@@ -202,3 +202,13 @@ def test_the_summary_gives_busy_time_with_overlap_counted_once(node):
     by_name = {row[-1]: row for row in rows if row}
     assert by_name["step"][:3] == ["600", "ms", "-"]
     assert by_name["forward"][:4] == ["600", "ms", "600", "ms"]
+
+
+def test_a_call_that_outlasts_the_stop_is_counted(node, daemon):
+    puppet = Puppet(node)
+    node.ctl("start", puppet.pid)
+    puppet.tell("kernel 600000000 endless;sync")
+    wait_until(lambda: count(node, "api_calls"), "the launch is stored")
+    node.ctl("stop", puppet.pid)
+    losses = node.sql("SELECT kind, reason, count FROM losses ORDER BY 1")
+    assert losses == [("api_call", "unfinished", 1), ("kernel", "unfinished", 1)]

@@ -52,6 +52,8 @@ def test_the_library_needs_only_glibc_and_exports_only_its_interface(node):
 
 @pytest.mark.parametrize("scope", ["system", "user"])
 def test_systemd_accepts_the_units(node, prefix, scope):
+    if not os.path.exists("/lib/systemd/system/basic.target"):
+        pytest.skip("verifying needs systemd's own units, installed in their place")
     units = sorted((prefix / "lib/systemd" / scope).iterdir())
     assert [unit.name for unit in units] == ["gpud-profiler.service", "gpud-profiler.socket"]
     result = node.run("systemd-analyze", f"--{scope}", "verify", *units)

@@ -128,6 +128,7 @@ def test_a_started_session_follows_exec(node, daemon):
     wait_until(lambda: count(node, "marks", "name = 'new'"), "the new image records")
     node.ctl("stop", puppet.pid)
     assert node.value("SELECT count(DISTINCT process_id) FROM marks") == 2
+    assert node.sql("SELECT reason, count FROM losses") == [("joined_late", None)]
 
 
 def test_descriptors_that_the_application_reuses_are_left_alone(node, daemon):
@@ -207,3 +208,20 @@ def test_concurrent_runs_share_the_state_directory(node):
     for rank in range(6):
         saved = node.directory / f"trace-{rank}-9.db"
         assert query_file(saved, "SELECT rank FROM kernels, processes") == [(rank,)]
+
+
+def test_the_applications_own_fork_handlers_may_lock_and_use_nvtx(node):
+    first_calls = "background threads 1 locked sleep 1;mark under the lock"
+    trace(node, "fork_handlers;mark m", first_calls, "repeat 100 fork sleep 0")
+    assert count(node, "marks", "name = 'under the lock'") > 0
+    assert count(node, "threads", "name = 'named in a fork handler'") == count(node, "losses") == 0
+
+
+def test_a_thread_with_a_pending_cancel_leaves_no_lock_held(node):
+    trace(node, "threads 1 cancel_self;gpud_mark first", "gpud_mark second", name="puppet_linked")
+    assert count(node, "marks") == 2
+
+
+def test_nvtx_fits_on_the_smallest_stack(node):
+    trace(node, "mark first", "small_stack push r;mark m;pop")
+    assert count(node, "ranges", "end_ns") == 1

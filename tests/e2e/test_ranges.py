@@ -179,3 +179,16 @@ def test_recorded_plus_lost_is_emitted_when_the_pool_fills(node, daemon, threads
     assert count(node, "ranges", "end_ns IS NULL") == 0
     assert count(node, "kernels", "range_name != 'b'") == 0
     puppet.finish()
+
+
+def test_marks_from_signal_handlers_are_recorded_or_counted(node):
+    puppet = Puppet(node, "mark first", run=[])
+    emitted = 1 + puppet.do("interrupted_marks 100000")
+    puppet.tell("_exit 0")
+    puppet.finish()
+    assert count(node, "marks") + node.lost("mark") == emitted
+
+
+def test_ranges_that_stay_open_do_not_take_the_work_of_later_ones(node):
+    trace(node, "init", "repeat 40 start long", "repeat 9000 start short;kernel k;end")
+    assert node.sql("SELECT range_name, count(*) FROM kernels GROUP BY 1") == [("short", 9000)]

@@ -5,39 +5,36 @@
 #include "text.h"
 
 static void correlation_ids_widen_across_the_wrap_in_both_directions(void **state) {
-    uint64_t id;
     window_restart_ids();
-    window_note_call(UINT32_MAX - 1, &id);
-    window_note_call(3, &id);
-    assert_int_equal(id, (UINT64_C(1) << 32) + 3);
+    window_note_call(UINT32_MAX - 1);
+    assert_int_equal(window_note_call(3), (UINT64_C(1) << 32) + 3);
     assert_int_equal(window_widen(UINT32_MAX), UINT32_MAX);
     assert_int_equal(window_widen(5), (UINT64_C(1) << 32) + 5);
 }
 
 static void work_counts_by_when_it_was_launched_not_by_when_it_ran(void **state) {
-    uint64_t id;
     window_restart_ids();
-    assert_false(window_note_call(10, &id));
+    assert_false(window_begin_call(window_note_call(10)));
     window_open();
-    assert_true(window_note_call(11, &id));
+    assert_true(window_begin_call(window_note_call(11)));
     int64_t inside_ns = monotonic_ns();
     window_close();
-    assert_false(window_note_call(12, &id));
+    assert_false(window_begin_call(window_note_call(12)));
 
     struct windows windows;
     window_snapshot(&windows);
     assert_false(windows_admit(&windows, 10, inside_ns));
     assert_true(windows_admit(&windows, 11, inside_ns + NS_PER_S));
     assert_false(windows_admit(&windows, 12, inside_ns + NS_PER_S));
-    assert_true(window_clear());
+    assert_int_equal(window_give_up_calls(), 1);
+    window_clear();
 }
 
 static void more_windows_than_fit_lose_no_work(void **state) {
-    uint64_t id;
     window_restart_ids();
     for (uint32_t i = 1; i <= 3 * MAX_WINDOWS; i++) {
         window_open();
-        window_note_call(i, &id);
+        window_note_call(i);
         window_close();
     }
     struct windows windows;

@@ -155,7 +155,26 @@ static void mixed() {
         thread.join();
 }
 
+// A capture that forks to a second stream and joins again, with both streams named.
+static void capture_across_streams() {
+    Counter main;
+    Counter side;
+    cudaEvent_t event;
+    cudaGraph_t graph;
+    nvtxNameCudaStreamA(main.stream, "main");
+    nvtxNameCudaStreamA(side.stream, "side");
+    CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    CHECK(cudaStreamBeginCapture(main.stream, cudaStreamCaptureModeGlobal));
+    CHECK(cudaEventRecord(event, main.stream));
+    CHECK(cudaStreamWaitEvent(side.stream, event));
+    count_up<<<1, 1, 0, side.stream>>>(side.value, 0);
+    CHECK(cudaEventRecord(event, side.stream));
+    CHECK(cudaStreamWaitEvent(main.stream, event));
+    CHECK(cudaStreamEndCapture(main.stream, &graph));
+}
+
 static void graphs() {
+    capture_across_streams();
     Counter counter;
     cudaGraphExec_t graph = counter.capture(1000);
     CHECK(cudaDeviceSynchronize());

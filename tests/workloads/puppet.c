@@ -220,6 +220,53 @@ static void do_fork(const char *script) {
     answer = status;
 }
 
+static pthread_mutex_t application_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_application(void) {
+    pthread_mutex_lock(&application_lock);
+}
+
+static void unlock_application(void) {
+    pthread_mutex_unlock(&application_lock);
+}
+
+static void unlock_in_child(void) {
+    unlock_application();
+    nvtxNameOsThreadA((uint32_t)gettid(), "named in a fork handler");
+}
+
+static void do_locked(const char *script) {
+    lock_application();
+    run(script);
+    unlock_application();
+}
+
+static void do_small_stack(const char *script) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, (size_t)PTHREAD_STACK_MIN);
+    pthread_create(&thread, &attributes, run_in_thread, (void *)script);
+    pthread_join(thread, NULL);
+}
+
+static void on_timer(int number) {
+    nvtxMarkA("from a signal handler");
+    answer++;
+}
+
+/* Marks while signal handlers do too, and answers how many there were in all. */
+static void do_interrupted_marks(const char *text) {
+    long count = number(&text);
+    signal(SIGALRM, on_timer);
+    ualarm(50, 50);
+    for (long i = 0; i < count; i++)
+        nvtxMarkA("m");
+    ualarm(0, 0);
+    signal(SIGALRM, SIG_IGN);
+    answer += count;
+}
+
 static void do_exec(const char *script) {
     execl("/proc/self/exe", "again", script, NULL);
 }
@@ -255,6 +302,8 @@ VERB(print, puts(text))
 VERB(exit, exit((int)number(&text)))
 VERB(_exit, _exit((int)number(&text)))
 VERB(raise, int which = (int)number(&text); signal(which, SIG_DFL); raise(which))
+VERB(fork_handlers, pthread_atfork(lock_application, unlock_application, unlock_in_child))
+VERB(cancel_self, pthread_cancel(pthread_self()))
 VERB(end_thread, pthread_exit(NULL))
 #ifdef LINKED
 VERB(gpud_push, gpud_range_push(text))
@@ -282,6 +331,7 @@ static const struct verb {
     STEP(set), STEP(fail), STEP(finalized), STEP(other_profiler),
     STEP(load), STEP(sleep), STEP(pause), STEP(print), STEP(exit), STEP(_exit), STEP(raise),
     STEP(end_thread), STEP(join), STEP(reuse_descriptors), STEP(count_open),
+    STEP(fork_handlers), STEP(cancel_self), STEP(interrupted_marks), SCRIPT(locked), SCRIPT(small_stack),
     SCRIPT(repeat), SCRIPT(threads), SCRIPT(background), SCRIPT(fork), SCRIPT(exec),
 #ifdef LINKED
     STEP(gpud_push), STEP(gpud_pop), STEP(gpud_begin), STEP(gpud_end), STEP(gpud_mark),
@@ -307,7 +357,7 @@ static void run(const char *script) {
             verb->perform(script);
             return;
         }
-        char text[4096];
+        char text[256];
         length = strcspn(script, ";");
         snprintf(text, sizeof(text), "%.*s", (int)length, script);
         verb->perform(text);
