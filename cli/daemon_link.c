@@ -2,19 +2,21 @@
 
 #include <assert.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #define GREETING_S 5
-#define REPLY_S 300
 
-static int exchange(struct daemon_link *link, const Gpud__Message *request, int limit_s,
-                    Gpud__Message__BodyCase expected, Gpud__Message **reply, int *passed_fd,
-                    struct failure *failure) {
-    int64_t deadline_ns = monotonic_ns() + limit_s * NS_PER_S;
-    /* A daemon that has hung up may have said why first. */
-    int r = frame_send(link->fd, request, -1, deadline_ns);
+/* A failure shows when the reply is read. A daemon that has hung up may have said why first. */
+void daemon_link_send(struct daemon_link *link, const Gpud__Message *request) {
+    if (frame_send(link->fd, request, -1, monotonic_ns() + GREETING_S * NS_PER_S) < 0)
+        shutdown(link->fd, SHUT_WR);
+}
+
+int daemon_link_receive(struct daemon_link *link, int limit_s, Gpud__Message__BodyCase expected,
+                        Gpud__Message **reply, int *passed_fd, struct failure *failure) {
     free_message(reply);
-    if (r == 0 || r == -EPIPE)
-        r = frame_receive(&link->reader, link->fd, deadline_ns, reply, passed_fd);
+    int r = frame_receive(&link->reader, link->fd, monotonic_ns() + limit_s * NS_PER_S, reply,
+                          passed_fd);
     if (r == -ETIMEDOUT)
         return fail(failure, r, "the daemon did not answer in %d s; it may be suspended", limit_s);
     if (r == -EPIPE || r == -ENODATA || r == -ECONNRESET)
@@ -58,8 +60,11 @@ int daemon_link_open(struct daemon_link *link, const char *socket_path, struct f
     hello.version = PROTOCOL_VERSION;
     hello.inner_pid = (uint32_t)getpid();
     AUTO_MESSAGE Gpud__Message *welcome = NULL;
-    return exchange(link, MESSAGE(HELLO, hello, &hello), GREETING_S, GPUD__MESSAGE__BODY_WELCOME,
-                    &welcome, NULL, failure);
+    daemon_link_send(link, MESSAGE(HELLO, hello, &hello));
+    int r =
+        daemon_link_receive(link, GREETING_S, GPUD__MESSAGE__BODY_WELCOME, &welcome, NULL, failure);
+    link->shares_pids = r == 0 && welcome && welcome->welcome->pid == hello.inner_pid;
+    return r;
 }
 
 void daemon_link_close(struct daemon_link *link) {
@@ -71,7 +76,8 @@ void daemon_link_close(struct daemon_link *link) {
 int daemon_link_call(struct daemon_link *link, const Gpud__Message *request,
                      Gpud__Message__BodyCase expected, Gpud__Message **reply, int *passed_fd,
                      struct failure *failure) {
-    return exchange(link, request, REPLY_S, expected, reply, passed_fd, failure);
+    daemon_link_send(link, request);
+    return daemon_link_receive(link, DAEMON_REPLY_S, expected, reply, passed_fd, failure);
 }
 
 int daemon_ask(const char *socket_path, const Gpud__Message *request,

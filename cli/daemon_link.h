@@ -7,6 +7,7 @@
 struct daemon_link {
     int fd;
     struct frame_reader reader;
+    bool shares_pids; /* the daemon is in our PID namespace */
 };
 
 #define NO_DAEMON_LINK \
@@ -22,6 +23,13 @@ void daemon_link_close(struct daemon_link *link);
 int daemon_link_call(struct daemon_link *link, const Gpud__Message *request,
                      Gpud__Message__BodyCase expected, Gpud__Message **reply, int *passed_fd,
                      struct failure *failure);
+
+#define DAEMON_REPLY_S 300
+
+/* The two halves of a call. After -ETIMEDOUT the second can be repeated. */
+void daemon_link_send(struct daemon_link *link, const Gpud__Message *request);
+int daemon_link_receive(struct daemon_link *link, int limit_s, Gpud__Message__BodyCase expected,
+                        Gpud__Message **reply, int *passed_fd, struct failure *failure);
 
 /* Connects, makes one call and disconnects. */
 int daemon_ask(const char *socket_path, const Gpud__Message *request,

@@ -72,6 +72,13 @@ int summary_deliver(struct home *home, const Gpud__SessionInfo *session,
     struct failure failure;
     if (*session->note)
         say("session %" PRIu64 " is incomplete: %s", session->id, session->note);
+    if (session_info_is_recording(session) && !*session->note) {
+        say("session %" PRIu64
+            " is not sealed: it belongs to a private daemon and ends with its gpuctl run, or is "
+            "sealed when a daemon next starts on its directory",
+            session->id);
+        return EXIT_FAILURE;
+    }
     AUTO_TRACE struct trace *trace = NULL;
     if (trace_open_session(home, session->id, &trace, &failure) < 0)
         return say_failure(&failure);

@@ -205,7 +205,8 @@ static int query_live(struct trace *trace, const char *sql, struct row_sink *sin
                     "gpud.conf); run it after the session has stopped",
                     units_format_duration(trace->deadline_ns, limit));
     return fail(failure, columns ? -EPIPE : -ECANCELED,
-                "the result is incomplete: the session or the daemon stopped during the query; run "
+                "the result is incomplete: the daemon ended the query, to seal the session or "
+                "because it held up the store for too long; run "
                 "it again");
 }
 

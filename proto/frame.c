@@ -52,6 +52,8 @@ static int fill(struct frame_reader *reader, int fd, uint8_t *part, uint32_t fro
         if (got < 0)
             return errno == EINTR ? -EAGAIN : negative_errno();
         keep_first_fd(reader, &header);
+        if (header.msg_flags & MSG_CTRUNC && reader->passed_fd < 0)
+            reader->passed_fd = -EMFILE;
         reader->have_bytes += (uint32_t)got;
     }
     return 0;

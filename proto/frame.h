@@ -39,7 +39,8 @@ void frame_reader_init(struct frame_reader *reader, uint32_t max_bytes);
 /* Drops a half-read frame. The reader can be used again. */
 void frame_reader_reset(struct frame_reader *reader);
 
-/* Returns 0 with a message and its descriptor (-1 if none), both the caller's; `passed_fd` may be
+/* Returns 0 with a message and its descriptor (-1 if none, -EMFILE if one was sent and we had no
+ * room for it), both the caller's; `passed_fd` may be
  * NULL to have it closed. Otherwise -EAGAIN, -EPIPE at a clean end of the stream, -ENODATA at one
  * inside a frame, -EMSGSIZE, -EBADMSG, or the socket's error. Only -EAGAIN can be retried. */
 int frame_read(struct frame_reader *reader, int fd, Gpud__Message **message, int *passed_fd);

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #define RESTART_PATIENCE_NS (3 * NS_PER_S)
+#define USUAL_STOP_S 5
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
 
@@ -163,6 +164,13 @@ static int reconnect(struct run *run, struct failure *failure) {
     return 0;
 }
 
+/* Signals until now were for the command. Later ones end gpuctl. */
+static void stop_passing_signals(struct run *run) {
+    while (sigtimedwait(&run->handled, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_SETMASK, &run->original_mask, NULL);
+}
+
 static int stop_session(struct run *run, int wait_status, Gpud__Message **reply,
                         struct failure *failure) {
     Gpud__StopRequest request = GPUD__STOP_REQUEST__INIT;
@@ -171,8 +179,18 @@ static int stop_session(struct run *run, int wait_status, Gpud__Message **reply,
     request.wait_status = wait_status;
     const Gpud__Message *message = MESSAGE(STOP_REQUEST, stop_request, &request);
     say_progress("storing the trace");
-    int r = daemon_link_call(&run->home.link, message, GPUD__MESSAGE__BODY_SESSION_INFO, reply,
-                             NULL, failure);
+    daemon_link_send(&run->home.link, message);
+    /* A scheduler that signals each process in turn must not cost the trace, so signals stay
+     * blocked for as long as a healthy daemon needs. */
+    int r = daemon_link_receive(&run->home.link, USUAL_STOP_S, GPUD__MESSAGE__BODY_SESSION_INFO,
+                                reply, NULL, failure);
+    stop_passing_signals(run);
+    if (r == -ETIMEDOUT) {
+        say("the command has ended; waiting for the daemon to store session %" PRIu64,
+            run->session);
+        r = daemon_link_receive(&run->home.link, DAEMON_REPLY_S, GPUD__MESSAGE__BODY_SESSION_INFO,
+                                reply, NULL, failure);
+    }
     if (r == -EPIPE && (r = reconnect(run, failure)) == 0)
         r = daemon_link_call(&run->home.link, message, GPUD__MESSAGE__BODY_SESSION_INFO, reply,
                              NULL, failure);
@@ -198,11 +216,6 @@ static int see_through(struct run *run) {
     struct failure failure;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
     int r = stop_session(run, wait_status, &reply, &failure);
-
-    /* Signals until now were for the command. Later ones may cut the summary short. */
-    while (sigtimedwait(&run->handled, NULL, &(struct timespec){0}) > 0)
-        continue;
-    sigprocmask(SIG_SETMASK, &run->original_mask, NULL);
     if (r < 0)
         say_failure(&failure);
     else if (executed)
@@ -216,9 +229,12 @@ static int find_daemon(struct run *run, struct failure *failure) {
     const struct arguments *arguments = run->arguments;
     int r = arguments->state_dir ? -ENOENT
                                  : daemon_link_open(&run->home.link, arguments->socket, failure);
-    if (r == -ETIMEDOUT && !arguments->socket)
+    if (r == 0 && !run->home.link.shares_pids)
+        r = fail(failure, -EXDEV, "the daemon is in another PID namespace");
+    bool unusable = (r == -ETIMEDOUT || r == -EXDEV) && !arguments->socket;
+    if (unusable)
         say("%s, so a private one is used", failure->text);
-    if ((r == -ENOENT || r == -ETIMEDOUT) && (!arguments->socket || arguments->state_dir))
+    if (unusable || arguments->state_dir || (r == -ENOENT && !arguments->socket))
         r = private_daemon_start(&run->private_daemon, arguments->state_dir, &run->home.link,
                                  failure);
     if (r < 0)

@@ -4,20 +4,12 @@
 #include "output_file.h"
 #include "summary.h"
 
-#include <inttypes.h>
-
 /* With no daemon there is nothing to stop, but a session can still be summarised and saved. */
 static int deliver_stored(struct home *home, const struct arguments *arguments) {
     struct failure failure;
     AUTO_LIST Gpud__SessionList list = GPUD__SESSION_LIST__INIT;
     if (home_find(home, arguments->session, &list, &failure) < 0)
         return say_failure(&failure);
-    if (session_info_is_recording(list.sessions[0])) {
-        say("session %" PRIu64 " is not sealed: it ends with its gpuctl run, or else when a daemon "
-            "next starts on %s",
-            arguments->session, home->directory);
-        return EXIT_FAILURE;
-    }
     return summary_deliver(home, list.sessions[0], arguments);
 }
 

@@ -2,5 +2,5 @@
 SELECT state, duration_ns,
     (SELECT count(*) FROM raw_processes), (SELECT count(*) FROM raw_kernels),
     (SELECT count(*) FROM raw_memcpys), (SELECT count(*) FROM raw_ranges),
-    (SELECT count(*) FROM raw_losses) + (state != 'complete')
+    (SELECT count(*) FROM raw_losses) + (state = 'interrupted')
 FROM session

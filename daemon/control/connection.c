@@ -129,7 +129,7 @@ void connection_reject(struct connection *connection, int error, const char *for
     log_info("dropped pid %d of user %u: %s", connection->peer.process.pid, connection->peer.uid,
              text);
     send_error(connection, error, text);
-    router_on_rejection(connection, text);
+    router_on_rejection(connection, error, text);
     connection_close(connection);
 }
 

@@ -233,11 +233,11 @@ static void store_exit(const struct member *member) {
     struct session *session = member->session;
     /* The command's parent brings its status, on any kernel. */
     if (member->number == session->launched_process &&
-        (session->launched_ended || connection_find(session->launcher_id)))
+        (session->launched_ended_ns || connection_find(session->launcher_id)))
         return;
     int status = procfs_wait_status(&member->process);
     if (status != UNKNOWN_WAIT_STATUS || !member->gone)
-        ingest_exit(session->ingest, member->number, status);
+        ingest_exit(session->ingest, member->number, status, monotonic_ns());
 }
 
 void members_reap(struct session *session) {
@@ -278,8 +278,9 @@ void members_give_up(struct session *session) {
         if (member->connection)
             leave(member, DEPARTURE_UNRESPONSIVE);
     members_reap(session);
-    if (session->launched_ended)
-        ingest_exit(session->ingest, session->launched_process, session->launched_wait_status);
+    if (session->launched_ended_ns)
+        ingest_exit(session->ingest, session->launched_process, session->launched_wait_status,
+                    session->launched_ended_ns);
 }
 
 void members_free(struct session *session) {

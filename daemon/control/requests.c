@@ -231,7 +231,7 @@ void requests_stop(struct connection *connection, const Gpud__StopRequest *reque
         return;
     claim(session->id);
     if (request->has_wait_status && session->launcher_id == connection->id) {
-        session->launched_ended = true;
+        session->launched_ended_ns = monotonic_ns();
         session->launched_wait_status = request->wait_status & 0xffff;
     }
     connection->awaited = AWAIT_STOPPED;

@@ -23,6 +23,7 @@ static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
     Gpud__Welcome welcome = GPUD__WELCOME__INIT;
     welcome.version = PROTOCOL_VERSION;
     welcome.release = GPUD_RELEASE;
+    welcome.pid = (uint32_t)connection->peer.process.pid;
     connection_send(connection, MESSAGE(WELCOME, welcome, &welcome), -1);
     if (hello->traceable && !hello->joining)
         members_offer(connection);
@@ -102,7 +103,9 @@ void router_on_message(struct connection *connection, Gpud__Message **message, i
         route_request(connection, *message);
 }
 
-void router_on_rejection(struct connection *connection, const char *why) {
+void router_on_rejection(struct connection *connection, int error, const char *why) {
+    if (error == -EDQUOT)
+        sessions_on_refused_peer(connection->peer.uid);
     members_on_failure(connection, why);
 }
 

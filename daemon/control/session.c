@@ -90,6 +90,8 @@ static void advance(struct session *session) {
     }
     if (session->state == SESSION_RECORDING) {
         members_reap(session);
+        if (ingest_log_is_too_long(session->ingest))
+            live_queries_end(session->id);
         if (should_stop(session))
             listener_catch_up();
         bool stopping = should_stop(session);
@@ -182,6 +184,20 @@ void session_stop(struct session *session) {
     session_poke(session);
 }
 
+void sessions_on_refused_peer(uid_t uid) {
+    struct session *session;
+    LIST_FOREACH (session, &sessions, link) {
+        if (session->uid != uid || !session->launched_pid || session->state == SESSION_SEALING ||
+            session->told_of_refusal)
+            continue;
+        session->told_of_refusal = true;
+        ingest_lose_from_now(session->ingest, REASON_REFUSED);
+        ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_ERROR,
+                        "processes may be missing: the daemon turned away some of this user's, at "
+                        "the limit connections_per_user in gpud.conf");
+    }
+}
+
 void sessions_stop_all(void (*done)(void)) {
     if (LIST_EMPTY(&sessions)) {
         done();
@@ -190,9 +206,11 @@ void sessions_stop_all(void (*done)(void)) {
     when_none_left = done;
     struct session *session;
     LIST_FOREACH (session, &sessions, link) {
-        if (session->state <= SESSION_RECORDING && !session->stop_wanted)
+        if (session->state <= SESSION_RECORDING && !session->stop_wanted) {
+            ingest_lose_from_now(session->ingest, REASON_DAEMON_ENDED);
             ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_WARNING,
                             "the session was stopped early, because the daemon was");
+        }
         session_stop(session);
     }
 }

@@ -34,10 +34,11 @@ struct session {
     uint64_t launcher_id;
     pid_t launched_pid;
     uint32_t launched_process;
-    bool launched_ended;
+    int64_t launched_ended_ns;
     int launched_wait_status;
 
     /* session.c's. */
+    bool told_of_refusal;
     bool announced;
     bool stop_wanted;
     uint64_t duration_ms;
@@ -60,5 +61,7 @@ struct session *session_find(uint64_t id);
 void session_stop(struct session *session);
 /* Has the session look at its members again, once the current message has been handled. */
 void session_poke(struct session *session);
+/* A peer was turned away before it could say which session it came for. */
+void sessions_on_refused_peer(uid_t uid);
 /* Calls `done` when the last session is sealed, which may be at once. */
 void sessions_stop_all(void (*done)(void));

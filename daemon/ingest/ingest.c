@@ -16,6 +16,7 @@
 
 #define ROUND_NS (25 * NS_PER_MS)
 #define BUSY_ROUND_CELLS 8192
+#define MIN_LOG_LIMIT_BYTES (UINT64_C(6) << 20)
 #define MAX_QUEUED_BYTES (32 << 20)
 
 enum command_kind {
@@ -25,6 +26,7 @@ enum command_kind {
     COMMAND_DETACH,
     COMMAND_EXIT,
     COMMAND_DIAGNOSE,
+    COMMAND_LOSE,
     COMMAND_REFUSE_MORE,
     COMMAND_SEAL
 };
@@ -34,7 +36,7 @@ struct command {
     enum command_kind kind;
     uint32_t process;
     int64_t time_ns;
-    int number; /* a departure, a wait status or a severity */
+    int number; /* a departure, a wait status, a severity or a reason */
     int fd;
     int64_t missed_since_ns;
     Gpud__Message *message; /* NULL for a batch that was dropped */
@@ -60,6 +62,7 @@ struct ingest {
     struct commands queue; /* under the lock */
     _Atomic size_t queued_weight;
     _Atomic uint64_t bytes;
+    _Atomic bool log_too_long;
     _Atomic enum ingest_phase phase;
 
     /* The worker's own, until a change of phase publishes them. */
@@ -108,8 +111,10 @@ static void attach(struct ingest *ingest, const struct command *command) {
         trace_loss(trace, command->process, LOSS_ANY, REASON_JOINED_LATE, UNCOUNTED,
                    command->missed_since_ns, command->time_ns);
 
-    int r =
-        command->fd < 0 ? 0 : source_new(trace, command->process, command->fd, &attached->source);
+    if (command->fd == -1)
+        return;
+    int r = command->fd < 0 ? command->fd
+                            : source_new(trace, command->process, command->fd, &attached->source);
     if (r == 0)
         return;
     trace_diagnose(trace, command->process, SEVERITY_ERROR, command->time_ns,
@@ -117,7 +122,8 @@ static void attach(struct ingest *ingest, const struct command *command) {
                    r == -EPROTONOSUPPORT ? "its libgpud.so is newer than the daemon; upgrade gpud"
                    : r == -EBADMSG       ? "it is not a sealed gpud pool"
                                          : strerror(-r));
-    trace_loss(trace, command->process, LOSS_ANY, REASON_MALFORMED, UNCOUNTED, command->time_ns, 0);
+    trace_loss(trace, command->process, LOSS_ANY, r == -EBADMSG ? REASON_MALFORMED : REASON_REFUSED,
+               UNCOUNTED, command->time_ns, 0);
 }
 
 static struct attached *find_attached(struct ingest *ingest, uint32_t process) {
@@ -137,6 +143,11 @@ static void detach(struct ingest *ingest, const struct command *command) {
         trace_diagnose(&ingest->trace, command->process, SEVERITY_WARNING, command->time_ns,
                        "the process did not confirm the stop in time; it may be suspended, or "
                        "blocked in the driver");
+    if (command->number == DEPARTURE_UNRESPONSIVE && !(attached && attached->source)) {
+        ingest->trace.any_unheard = true;
+        trace_loss(&ingest->trace, command->process, LOSS_ANY, REASON_UNRESPONSIVE, UNCOUNTED, 0,
+                   command->time_ns);
+    }
     if (command->number == DEPARTURE_FAILED)
         trace_loss(&ingest->trace, command->process, LOSS_ANY, REASON_NOT_RECORDABLE, UNCOUNTED,
                    command->time_ns, 0);
@@ -176,6 +187,10 @@ static void carry_out(struct ingest *ingest, const struct command *command) {
     case COMMAND_DIAGNOSE:
         trace_diagnose(trace, command->process, command->number, command->time_ns, "%s",
                        command->data);
+        break;
+    case COMMAND_LOSE:
+        trace_loss(trace, command->process, LOSS_ANY, command->number, UNCOUNTED, command->time_ns,
+                   0);
         break;
     case COMMAND_REFUSE_MORE:
         trace->full = true;
@@ -222,6 +237,8 @@ static void commit(struct ingest *ingest) {
         return;
     ingest->committed_ns = now_ns;
     ingest->bytes = writer_bytes(ingest->trace.writer);
+    ingest->log_too_long = writer_log_bytes(ingest->trace.writer) >
+                           MAX(ingest->settings.limit_bytes / 4, MIN_LOG_LIMIT_BYTES);
     struct attached *attached;
     LIST_FOREACH (attached, &ingest->processes, link)
         if (attached->source)
@@ -246,7 +263,9 @@ static bool read_round(struct ingest *ingest) {
 static void record_outcome(struct ingest *ingest) {
     struct trace *trace = &ingest->trace;
     char size[UNITS_TEXT_BYTES];
-    if (trace->full) {
+    /* Read once: the last commit may reach the limit, having dropped nothing. */
+    bool full = trace->full;
+    if (full) {
         trace_diagnose(trace, NO_PROCESS, SEVERITY_ERROR, monotonic_ns(),
                        "the session was stopped at a size limit, with %s stored; trace for less "
                        "time, or raise the limits under [storage] in gpud.conf",
@@ -255,7 +274,7 @@ static void record_outcome(struct ingest *ingest) {
     }
     trace_explain_gaps(trace);
     commit(ingest);
-    ingest->info.state = ingest->broken || trace->full ? STATE_INTERRUPTED : STATE_COMPLETE;
+    ingest->info.state = ingest->broken || full ? STATE_INTERRUPTED : STATE_COMPLETE;
     if (!ingest->broken)
         return;
 
@@ -349,6 +368,10 @@ uint64_t ingest_bytes(const struct ingest *ingest) {
     return ingest->bytes;
 }
 
+bool ingest_log_is_too_long(const struct ingest *ingest) {
+    return ingest->log_too_long;
+}
+
 uint64_t ingest_session_id(const struct ingest *ingest) {
     return ingest->info.id;
 }
@@ -409,8 +432,10 @@ void ingest_detach(struct ingest *ingest, uint32_t process, enum departure depar
     post(ingest, new_command(COMMAND_DETACH, process, departure, 0));
 }
 
-void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status) {
-    post(ingest, new_command(COMMAND_EXIT, process, wait_status, 0));
+void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status, int64_t time_ns) {
+    struct command *command = new_command(COMMAND_EXIT, process, wait_status, 0);
+    command->time_ns = time_ns;
+    post(ingest, command);
 }
 
 void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity severity,
@@ -424,6 +449,10 @@ void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity seve
     vsnprintf(command->data, TEXT_BYTES, format, arguments);
     va_end(arguments);
     post(ingest, command);
+}
+
+void ingest_lose_from_now(struct ingest *ingest, enum loss_reason reason) {
+    post(ingest, new_command(COMMAND_LOSE, NO_PROCESS, reason, 0));
 }
 
 void ingest_refuse_more(struct ingest *ingest) {

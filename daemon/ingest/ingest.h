@@ -43,6 +43,8 @@ void ingest_free(struct ingest *ingest);
 
 enum ingest_phase ingest_phase(const struct ingest *ingest);
 uint64_t ingest_bytes(const struct ingest *ingest);
+/* Readers have made the store's log grow to a quarter of the size limit, and should be ended. */
+bool ingest_log_is_too_long(const struct ingest *ingest);
 /* After INGEST_OPENING: 0 if the store could not be made. */
 uint64_t ingest_session_id(const struct ingest *ingest);
 /* Only in INGEST_DONE. Its note says what went wrong, if anything did. */
@@ -59,9 +61,10 @@ void ingest_detach(struct ingest *ingest, uint32_t process, enum departure depar
 
 #define UNKNOWN_WAIT_STATUS (-1)
 
-void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status);
+void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status, int64_t time_ns);
 void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity severity,
                      const char *format, ...) PRINTF_LIKE(4, 5);
+void ingest_lose_from_now(struct ingest *ingest, enum loss_reason reason);
 /* Treats the store as full, for a limit that sessions share. */
 void ingest_refuse_more(struct ingest *ingest);
 /* The last command, after every process is detached. */

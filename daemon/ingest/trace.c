@@ -30,7 +30,7 @@ static const char *const loss_reasons[LOSS_REASON_COUNT] = {
     [REASON_MALFORMED] = "malformed",           [REASON_SIZE_LIMIT] = "size_limit",
     [REASON_DAEMON_BEHIND] = "daemon_behind",   [REASON_DAEMON_ENDED] = "daemon_ended",
     [REASON_SENDER_DROPPED] = "sender_dropped", [REASON_WRITE_FAILED] = "write_failed",
-    [REASON_JOINED_LATE] = "joined_late",
+    [REASON_JOINED_LATE] = "joined_late",       [REASON_REFUSED] = "refused",
 };
 
 static const char *const severities[SEVERITY_COUNT] = {"info", "warning", "error"};
@@ -98,6 +98,8 @@ void trace_warn_of_names(struct trace *trace, uint32_t process, struct name_warn
 }
 
 void trace_explain_gaps(struct trace *trace) {
+    if (trace->any_unheard)
+        return;
     int64_t now_ns = monotonic_ns();
     bool any_work = writer_count(trace->writer, TABLE_KERNELS) ||
                     writer_count(trace->writer, TABLE_MEMCPYS) ||

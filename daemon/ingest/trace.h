@@ -12,6 +12,7 @@ struct trace {
     bool full; /* from then on, events are counted as lost */
     bool awaits_profiler_start;
     bool any_joined;
+    bool any_unheard; /* a process was asked, and what it did is unknown */
     bool any_cuda;
     bool any_error;
     uint64_t cells_since_commit;

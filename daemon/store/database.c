@@ -17,7 +17,12 @@ int fail_database(struct failure *failure, sqlite3 *db, const char *doing) {
     if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system_error > 0)
         return fail(failure, -system_error, "%s: %s (%s)", doing, sqlite3_errmsg(db),
                     strerror(system_error));
-    return fail(failure, code == SQLITE_FULL ? -ENOSPC : -EIO, "%s: %s", doing, sqlite3_errmsg(db));
+    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
+    return fail(failure,
+                code == SQLITE_FULL ? -ENOSPC
+                : damaged           ? -EBADMSG
+                                    : -EIO,
+                "%s: %s", doing, sqlite3_errmsg(db));
 }
 
 int database_exec(sqlite3 *db, const char *sql, const char *doing, struct failure *failure) {

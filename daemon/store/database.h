@@ -18,7 +18,8 @@ struct failure {
     char text[1024];
 };
 
-/* Both return `error`, or an errno that stands for SQLite's code. */
+/* Both return `error`, or an errno that stands for SQLite's code: -EBADMSG if the file is not as
+ * it should be. */
 int fail(struct failure *failure, int error, const char *format, ...) PRINTF_LIKE(3, 4);
 int fail_database(struct failure *failure, sqlite3 *db, const char *doing);
 

@@ -9,7 +9,6 @@ struct usage {
 };
 
 struct ledger {
-    uint64_t total_bytes;
     size_t user_count;
     struct usage *users;
 };
@@ -29,6 +28,14 @@ enum pass {
     PASS_COUNT
 };
 
+/* What a user holds beyond their own limit, in live sessions, costs the others nothing. */
+static uint64_t shared_bytes(const struct ledger *ledger, const struct retention *limits) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < ledger->user_count; i++)
+        bytes += MIN(ledger->users[i].bytes, limits->user_bytes);
+    return bytes;
+}
+
 static bool must_go(const Gpud__SessionInfo *session, enum pass pass, struct ledger *ledger,
                     const struct retention *limits, int64_t now_epoch_ns) {
     const struct usage *user = usage_of(ledger, session->uid);
@@ -37,7 +44,7 @@ static bool must_go(const Gpud__SessionInfo *session, enum pass pass, struct led
         (session->id == user->latest_id && age_ns < GRACE_NS))
         return false;
     if (pass == PASS_TOTAL)
-        return ledger->total_bytes > limits->total_bytes;
+        return shared_bytes(ledger, limits) > limits->total_bytes;
     return user->bytes > limits->user_bytes || age_ns / NS_PER_MS > (int64_t)limits->max_age_ms;
 }
 
@@ -55,7 +62,6 @@ int retention_apply(const char *directory, const struct retention *limits, int64
     for (size_t i = 0; i < list.n_sessions; i++) {
         struct usage *user = usage_of(&ledger, list.sessions[i]->uid);
         user->bytes += list.sessions[i]->bytes;
-        ledger.total_bytes += list.sessions[i]->bytes;
         if (!session_info_is_recording(list.sessions[i]))
             user->latest_id = list.sessions[i]->id;
     }
@@ -70,7 +76,6 @@ int retention_apply(const char *directory, const struct retention *limits, int64
             if (r < 0)
                 return r;
             usage_of(&ledger, session->uid)->bytes -= session->bytes;
-            ledger.total_bytes -= session->bytes;
             session->id = 0;
             deleted++;
         }

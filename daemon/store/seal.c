@@ -5,6 +5,7 @@
 #include <sys/acl.h>
 #include <sys/stat.h>
 
+#define BUSY_MS 1000
 #define READER_PATIENCE_NS (500 * NS_PER_MS)
 
 static const char abandoned_sql[] =
@@ -122,13 +123,15 @@ static int seal_one(const char *directory, const Gpud__SessionInfo *listed,
     char path[PATH_MAX];
     catalogue_store_path(directory, session.id, "", path);
     sqlite3 *db = NULL;
-    int r = sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK
+    int r = sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
+                    sqlite3_busy_timeout(db, BUSY_MS) == SQLITE_OK
                 ? take_stock(db, &session, failure)
                 : fail_database(failure, db, "its store cannot be opened");
     if (r == 0)
         return seal_store(directory, &session, db, failure);
     sqlite3_close(db);
-    if (r == -ENOSPC)
+    /* A full disk, a quota or a lock may pass, and the next sweep then tries again. */
+    if (r != -EBADMSG && r != -ENOENT)
         return r;
 
     /* Trying again would not help. It stays listed, with the reason, until it is deleted. */

@@ -7,6 +7,7 @@
 
 #define BATCH_ROWS 64
 #define PAGE_BYTES 4096
+#define CHECKPOINT_PAGES 1000
 #define MEMO_SLOTS 65536
 
 /* Where writer_end_range finds things in a row of raw_ranges. */
@@ -62,6 +63,7 @@ struct writer {
     sqlite3_stmt *read_string;
     sqlite3_stmt *set_progress;
     uint64_t bytes;
+    uint64_t log_bytes;
     int error;
     struct failure failure;
     uint64_t refused_rows; /* since the last commit, for their key was taken */
@@ -113,6 +115,15 @@ static int create_schema(sqlite3 *db, const Gpud__SessionInfo *session, struct f
     return r;
 }
 
+/* Stands in for SQLite's own checkpointing, to learn how long the log is. */
+static int on_log_grown(void *context, sqlite3 *db, const char *name, int pages) {
+    struct writer *writer = context;
+    writer->log_bytes = (uint64_t)pages * PAGE_BYTES;
+    if (pages >= CHECKPOINT_PAGES)
+        sqlite3_wal_checkpoint(db, name);
+    return SQLITE_OK;
+}
+
 int writer_new(const char *directory, const Gpud__SessionInfo *session, struct writer **writer,
                struct failure *failure) {
     char path[PATH_MAX];
@@ -131,6 +142,7 @@ int writer_new(const char *directory, const Gpud__SessionInfo *session, struct w
     if (!made)
         return fail(failure, -ENOMEM, "out of memory");
     made->db = db;
+    sqlite3_wal_hook(db, on_log_grown, made);
     db = NULL;
     *writer = made;
     return 0;
@@ -363,12 +375,17 @@ sqlite3 *writer_finish(struct writer *writer) {
     sqlite3_finalize(writer->read_string);
     sqlite3_finalize(writer->set_progress);
     sqlite3 *db = writer->db;
+    sqlite3_wal_hook(db, NULL, NULL);
     free(writer);
     return db;
 }
 
 uint64_t writer_bytes(const struct writer *writer) {
     return writer->bytes;
+}
+
+uint64_t writer_log_bytes(const struct writer *writer) {
+    return writer->log_bytes;
 }
 
 uint64_t writer_count(const struct writer *writer, enum table table) {

@@ -69,5 +69,7 @@ int writer_commit(struct writer *writer, int64_t now, struct failure *failure);
 void writer_recover(struct writer *writer);
 /* The store's size as of the last commit. */
 uint64_t writer_bytes(const struct writer *writer);
+/* About 4 MiB at most, unless readers keep the log from starting again. */
+uint64_t writer_log_bytes(const struct writer *writer);
 /* How many rows were appended to a table. */
 uint64_t writer_count(const struct writer *writer, enum table table);

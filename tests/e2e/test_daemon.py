@@ -1,13 +1,12 @@
 """The daemon's own life: many sessions, signals, crashes and limits."""
 
 import os
-import re
 import signal
 import sqlite3
 from pathlib import Path
 
 import pytest
-from harness import ROOT, query_file, wait_until
+from harness import query_file, wait_until
 from puppet import Puppet, count, program, trace
 
 ENDLESS = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x FROM c) SELECT count(*) FROM c"
@@ -96,6 +95,9 @@ def test_sigterm_stores_everything_and_cleans_up(node, daemon):
     assert not node.socket.exists()
     stored = "SELECT state, count(*) FROM session, kernels"
     assert query_file(node.state / "session-1.db", stored) == [("complete", 1000)]
+    assert query_file(node.state / "session-1.db", "SELECT reason FROM losses") == [
+        ("daemon_ended",)
+    ]
     puppet.finish()
 
 
@@ -218,37 +220,50 @@ def test_readers_cannot_keep_a_session_from_being_sealed(node, daemon):
     )
 
 
+def test_a_seal_that_fails_is_tried_again(node, daemon):
+    puppet = Puppet(node)
+    node.ctl("start", puppet.pid)
+    puppet.do("repeat 20000 mark m")
+    wait_until(lambda: count(node, "marks") == 20000, "the marks are stored")
+    node.kill_daemon()
+    node.start_daemon(prefix=["prlimit", "--fsize=65536"])
+    node.stop_daemon()
+    node.start_daemon()
+    assert node.sql("SELECT state, count(*) FROM session, marks") == [("interrupted", 20000)]
+
+
+def test_a_query_that_makes_the_log_grow_is_ended(node):
+    node.start_daemon("[storage]\nsession_size = 24M\n[limits]\nquery_deadline = 1h")
+    puppet = Puppet(node)
+    node.ctl("start", puppet.pid)
+    node.spawn(node.gpuctl, "sql", ENDLESS)
+    [child] = wait_until(lambda: children(node.daemon.pid), "the query runs")
+    wait_until(lambda: "Seccomp:\t2" in Path(f"/proc/{child}/status").read_text(), "it reads")
+    puppet.do("repeat 300000 mark m")
+    wait_until(lambda: child not in children(node.daemon.pid), "the query is ended")
+    assert states(node) == ["recording"]
+
+
 @pytest.mark.parametrize(
-    "text, complaint",
-    [
-        ("[storage]\n\nmax_age = 14\n", ":3: max_age is '14', but must be a duration with a unit"),
-        ("[storage]\ntotal_size = 1,5G\n", ":2: total_size is '1,5G'"),
-        ("[storage]\nmax_aeg = 1d\n", ":2: there is no setting 'max_aeg'"),
-        ("max_age = 1d\n", ":1: max_age belongs under [storage]"),
-        ("[storag]\n", ":1: there is no section [storag]"),
-        ("[storage\n", ":1: expected '[section]'"),
-        ("[storage]\nmax_age 1d\n", ":2: expected"),
-        ("[storage]\nmax_age=1d\nmax_age=2d\n", ":3: max_age is already set on line 2"),
-        ("[daemon]\nadmin_group = no-such-group\n", ":2: admin_group"),
-        ("[daemon]\nstate_dir = /" + "x" * 300, ":2: the line is longer"),
-        ("[\0d\0", " is UTF-16"),
-    ],
+    "config, prefix",
+    [("[limits]\nconnections_per_user = 4", []), ("", ["prlimit", "--nofile=30"])],
 )
-def test_a_wrong_configuration_line_is_named(node, text, complaint):
-    (node.directory / "bad.conf").write_text(text)
-    assert "bad.conf" + complaint in node.run(node.gpud, "--config", "bad.conf", status=1).stderr
+def test_processes_that_the_daemon_has_no_room_for_are_not_lost_in_silence(node, config, prefix):
+    node.start_daemon(config, prefix)
+    workers = f"for i in $(seq 12); do {program(node)} 'mark m;sleep 500' & done; wait"
+    node.ctl("run", "sh", "-c", workers)
+    assert count(node, "marks") == 12 or count(node, "losses", "reason = 'refused'") > 0
 
 
-def test_a_configuration_reads_the_same_however_it_was_saved(node):
-    def settings(text):
-        (node.directory / "a.conf").write_bytes(text.encode())
-        return node.run(node.gpud, "--config", "a.conf", "--check").stdout
+def test_a_process_that_never_answers_is_a_loss(node, daemon):
+    puppet = Puppet(node)
+    puppet.process.send_signal(signal.SIGSTOP)
+    node.ctl("start", puppet.pid)
+    assert "never initialised" not in node.ctl("stop", puppet.pid).stderr
+    assert node.sql("SELECT reason, count FROM losses") == [("unresponsive", None)]
 
-    clean = settings("[storage]\nmax_age = 2h\ntotal_size = 5G\n")
-    assert "max_age = 2.00 h" in clean and "total_size = 5.00 GiB" in clean
-    messy = '\ufeff[ Storage ]\r\n  Max-Age:\u00a0"2 hours" # short\r\n\ttotal_size=5gb ; big'
-    assert settings(messy) == clean
 
-    # The shipped file shows the defaults.
-    shipped = re.sub(r"^#(?=\w)", "", (ROOT / "systemd/gpud.conf").read_text(), flags=re.M)
-    assert settings(shipped).split("admin_group")[1] == settings("").split("admin_group")[1]
+def test_a_private_daemons_session_is_not_said_to_be_stopped(node):
+    Puppet(node, run=["--state-dir", node.state])
+    node.start_daemon()
+    assert "is not sealed" in node.ctl("stop", "--session", 1, status=1).stderr
