@@ -48,8 +48,8 @@ static _Noreturn void become_daemon(const char *program, const char *state_dir, 
 
 static void end_process(struct private_daemon *daemon) {
     if (daemon->pid > 0) {
-        kill(daemon->pid, SIGTERM);
         kill(daemon->pid, SIGCONT);
+        kill(daemon->pid, SIGTERM);
         waitpid(daemon->pid, NULL, 0);
     }
     daemon->pid = 0;

@@ -13,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GPUD_BUILD", ROOT / "build")).resolve()
 PATIENCE_S = 60
+CACHE = BUILD / "CMakeCache.txt"
+SANITIZED = CACHE.exists() and "GPUD_SANITIZE:STRING=\n" not in CACHE.read_text()
 
 
 def wait_until(condition, what, patience=PATIENCE_S):

@@ -80,8 +80,9 @@ static CUresult leave(struct double_call *call) {
 
 #define CALL(name, parameters, statement)                                               \
     struct double_call call;                                                            \
+    const void *lasting_parameters = (parameters);                                      \
     if (enter(&call, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, #name, \
-              parameters)) {                                                            \
+              lasting_parameters)) {                                                    \
         statement;                                                                      \
     }                                                                                   \
     return leave(&call)

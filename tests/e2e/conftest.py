@@ -13,6 +13,8 @@ def doubles(node):
     node.env["LD_LIBRARY_PATH"] = f"{BUILD / 'doubles'}{':' + path if path else ''}"
     node.env.pop("CUDA_VISIBLE_DEVICES", None)
     node.env.pop("RANK", None)
+    # LeakSanitizer misreads the thread-local blocks of a library that was loaded late, and crashes.
+    node.env["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
 
 
 @pytest.fixture

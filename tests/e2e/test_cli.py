@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import sqlite3
 
 import pytest
@@ -166,3 +167,10 @@ def test_sessions_are_listed_saved_and_deleted_with_no_daemon(node):
 )
 def test_wrong_usage_exits_with_2(node, words, complaint):
     assert complaint in node.ctl(*words.split(), status=2).stderr
+
+
+def test_the_manuals_queries_answer_on_the_recorded_trace(node):
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sql.md").read_text(), flags=re.S)
+    assert queries
+    for query in queries:
+        assert node.sql(query, "--file", ROOT / "tests/data/gpt2-h100.db")

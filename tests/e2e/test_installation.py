@@ -5,12 +5,9 @@ import re
 import socket
 
 import pytest
-from harness import BUILD, PATIENCE_S, ROOT, wait_until
+from harness import BUILD, PATIENCE_S, ROOT, SANITIZED, wait_until
 from puppet import trace
 
-SANITIZED = "GPUD_SANITIZE:STRING=\n" not in (
-    (BUILD / "CMakeCache.txt").read_text() if (BUILD / "CMakeCache.txt").exists() else ""
-)
 unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitized build needs its runtime")
 
 PROGRAM = '#include <gpud.h>\nint main(void) { gpud_mark("hello"); return 0; }\n'

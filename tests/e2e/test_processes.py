@@ -6,8 +6,10 @@ import signal
 import subprocess
 
 import pytest
-from harness import PATIENCE_S, query_file, read_line, wait_until
+from harness import PATIENCE_S, SANITIZED, query_file, read_line, wait_until
 from puppet import Puppet, count, program, trace
+
+forks = pytest.mark.skipif(SANITIZED, reason="ASan's allocator can hang in a fork of many threads")
 
 ENDINGS = {
     "exit 3": (3, None),
@@ -76,6 +78,7 @@ def test_dying_while_a_stop_drains_or_cupti_is_held(node, daemon, ending):
     held.finish(code or -number)
 
 
+@forks
 def test_forked_workers_are_processes_of_their_own(node):
     worker = "fork init;push worker;kernel in_child;pop;exit 5"
     trace(
@@ -96,6 +99,7 @@ def test_forked_workers_are_processes_of_their_own(node):
     assert (count(node, "processes"), count(node, "losses")) == (3, 0)
 
 
+@forks
 def test_forking_while_other_threads_record(node):
     noise = "background push noise;kernel k;sync;pop;sleep 1"
     # NVTX first: its own one-time start, in the application's code, does not survive a fork.
@@ -210,6 +214,7 @@ def test_concurrent_runs_share_the_state_directory(node):
         assert query_file(saved, "SELECT rank FROM kernels, processes") == [(rank,)]
 
 
+@forks
 def test_the_applications_own_fork_handlers_may_lock_and_use_nvtx(node):
     first_calls = "background threads 1 locked sleep 1;mark under the lock"
     trace(node, "fork_handlers;mark m", first_calls, "repeat 100 fork sleep 0")

@@ -251,6 +251,7 @@ static void do_small_stack(const char *script) {
 }
 
 static void on_timer(int number) {
+    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): applications do, so this tests it
     nvtxMarkA("from a signal handler");
     answer++;
 }
