@@ -141,7 +141,7 @@ static bool start_cupti(void) {
 }
 
 /* cuptiSubscribe waits for running kernels, and for a moment when no thread is in a blocking copy.
- * With four threads copying, that took up to 1.7 s on an H100, and once did not end in 50 s. */
+ * With four threads copying, that took up to 1.7 s on an H100, and nothing bounds it. */
 static void report_late_start(int64_t asked_ns) {
     int64_t now_ns = monotonic_ns();
     if (now_ns - asked_ns > LATE_START_NS)
