@@ -7,7 +7,7 @@ add_library(daemon_core STATIC
   config.c log.c service.c
   control/connection.c control/housekeeping.c control/listener.c control/live_query.c
   control/lookups.c control/members.c control/procfs.c control/requests.c control/router.c
-  control/session.c
+  control/session.c control/unclaimed.c
   device/node_index.c
   ingest/batch.c ingest/demangle.c ingest/ingest.c ingest/source.c ingest/trace.c ingest/work.c
   store/query_child.c store/retention.c store/sandbox.c store/seal.c store/writer.c)

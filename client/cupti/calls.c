@@ -98,18 +98,22 @@ static __thread struct open_call {
 } open_driver_call, open_runtime_call;
 static __thread uint64_t last_launch_id;
 
+/* Returns whether the call was under way, and has not been given up on. */
+static bool return_ticket(struct open_call *call) {
+    bool wanted = call->ticket && window_end_call(call->ticket);
+    call->ticket = 0;
+    return wanted;
+}
+
 static void begin_call(struct open_call *call, const struct call_family *family,
                        const CUpti_CallbackData *data) {
     uint64_t id = window_note_call(data->correlationId);
     /* The call before this may have had no exit callback. */
-    if (call->ticket)
-        window_end_call(call->ticket);
+    return_ticket(call);
     call->ticket = family != &any_other_call || selected == CALLS_ALL ? window_begin_call(id) : 0;
     AUTO_LEAVE struct recorder *recorder = call->ticket ? recorder_enter(LOSS_API_CALL) : NULL;
     if (!recorder) {
-        if (call->ticket)
-            window_end_call(call->ticket);
-        call->ticket = 0;
+        return_ticket(call);
         return;
     }
     call->record =
@@ -149,9 +153,7 @@ static void finish_call(struct open_call *call, const CUpti_CallbackData *data, 
 
     /* Entered first, so that a session that sees no call under way waits for this record. */
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
-    bool wanted = window_end_call(call->ticket);
-    call->ticket = 0;
-    if (!recorder || !wanted)
+    if (!return_ticket(call) || !recorder)
         return;
     struct text name = text_of(data->functionName);
     record.call.name = recorder_name(recorder, NAME_MAIN, &name);

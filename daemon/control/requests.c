@@ -3,6 +3,7 @@
 #include "log.h"
 #include "lookups.h"
 #include "members.h"
+#include "unclaimed.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -10,43 +11,17 @@
 
 #define MAX_PIDS 1024
 
-/* Processes whose latest session nobody has stopped. If it has ended by itself, with its duration
- * or with the process, `stop PID` still finds it here. The oldest entries are overwritten. */
-static struct unclaimed {
-    uint32_t pid;
-    uid_t uid;
-    uint64_t session;
-} unclaimed[4 * MAX_PIDS];
-static size_t unclaimed_made;
-
-static struct unclaimed *find_unclaimed(uint32_t pid) {
-    for (size_t i = 0; i < ARRAY_SIZE(unclaimed); i++)
-        if (unclaimed[i].pid == pid)
-            return &unclaimed[i];
-    return NULL;
-}
-
 static void note_unclaimed(const struct session *session) {
     uint32_t pids[MAX_PIDS];
-    for (size_t i = members_list(session, false, pids, MAX_PIDS); i > 0; i--) {
-        struct unclaimed *entry = find_unclaimed(pids[i - 1]);
-        if (!entry)
-            entry = &unclaimed[unclaimed_made++ % ARRAY_SIZE(unclaimed)];
-        *entry = (struct unclaimed){pids[i - 1], session->uid, session->id};
-    }
-}
-
-static void claim(uint64_t session) {
-    for (size_t i = 0; i < ARRAY_SIZE(unclaimed); i++)
-        if (unclaimed[i].session == session)
-            unclaimed[i] = (struct unclaimed){0};
+    for (size_t i = members_list(session, false, pids, MAX_PIDS); i > 0; i--)
+        unclaimed_add((struct unclaimed){pids[i - 1], session->uid, session->id});
 }
 
 /* The session that a stop is about, if it names one, or processes that are in no live one. */
 static uint64_t session_named_by(const struct connection *connection,
                                  const Gpud__StopRequest *request) {
     uint32_t pid = request->n_pids ? request->pids[0] : (uint32_t)connection->peer.process.pid;
-    const struct unclaimed *entry = find_unclaimed(pid);
+    const struct unclaimed *entry = unclaimed_find(pid);
     if (request->session || !entry)
         return request->session;
     for (size_t i = 0; i < MIN(request->n_pids, MAX_PIDS); i++)
@@ -229,7 +204,7 @@ void requests_stop(struct connection *connection, const Gpud__StopRequest *reque
     }
     if (!session)
         return;
-    claim(session->id);
+    unclaimed_forget(session->id);
     if (request->has_wait_status && session->launcher_id == connection->id) {
         session->launched_ended_ns = monotonic_ns();
         session->launched_wait_status = request->wait_status & 0xffff;

@@ -157,12 +157,16 @@ int reader_open_fd(int fd, const char *name, struct reader **reader, struct fail
     return finish_opening(made, code, name, false, reader, failure);
 }
 
+static int refuse_writing(struct failure *failure) {
+    return fail(failure, -EINVAL, "SQL is read-only here: only SELECT is allowed");
+}
+
 static int fail_query(sqlite3 *db, struct failure *failure) {
     const char *message = sqlite3_errmsg(db);
     switch (sqlite3_errcode(db) & 0xff) {
     case SQLITE_AUTH:
     case SQLITE_READONLY:
-        return fail(failure, -EINVAL, "SQL is read-only here: only SELECT is allowed");
+        return refuse_writing(failure);
     case SQLITE_CORRUPT:
         return fail(failure, -EBADMSG, "the trace is cut off or damaged: %s", message);
     case SQLITE_NOMEM:
@@ -171,7 +175,7 @@ static int fail_query(sqlite3 *db, struct failure *failure) {
         break;
     }
     if (strncmp(message, "cannot modify", strlen("cannot modify")) == 0)
-        return fail(failure, -EINVAL, "SQL is read-only here: only SELECT is allowed");
+        return refuse_writing(failure);
     bool table = strncmp(message, "no such table", strlen("no such table")) == 0;
     bool column = strncmp(message, "no such column", strlen("no such column")) == 0;
     fail(failure, -EINVAL, "SQL error: %s%s", message,
@@ -240,6 +244,6 @@ int reader_query(struct reader *reader, const char *sql, struct row_sink *sink,
         return fail(failure, -EINVAL,
                     "the query holds more than one statement; give one at a time");
     if (!sqlite3_stmt_readonly(statement))
-        return fail(failure, -EINVAL, "SQL is read-only here: only SELECT is allowed");
+        return refuse_writing(failure);
     return deliver(statement, sink, failure);
 }

@@ -31,7 +31,7 @@ def wait_for_release(node, job):
 
 
 def check_graph_launches(node):
-    """Each recorded launch has all its kernels, and each kernel its launch."""
+    """Each recorded launch has all its kernels. Returns how many that is."""
     per_launch = """
         SELECT DISTINCT coalesce(k.count, 0) FROM api_calls c
         LEFT JOIN (SELECT correlation_id, count(*) AS count FROM kernels GROUP BY 1) k
@@ -46,6 +46,14 @@ def check_graph_launches(node):
     assert node.value(f"{unknown} AND start_ns > ({first_launch}) + 50e6") == 0
     assert node.sql("SELECT * FROM losses") == []
     return kernels
+
+
+def trace_graph_launches(node, job, awaited="1"):
+    """One session, which lasts until a kernel that matches `awaited` shows."""
+    node.ctl("start", job.pid)
+    wait_until(lambda: node.value(f"SELECT count(*) FROM kernels WHERE {awaited}"), "kernels show")
+    node.ctl("stop", "-q", job.pid)
+    return check_graph_launches(node)
 
 
 def test_rounds_of_start_query_and_stop_leave_a_graph_job_right(node, workload):
@@ -74,10 +82,7 @@ def test_rounds_of_start_query_and_stop_leave_a_graph_job_right(node, workload):
 def test_a_start_right_after_a_stop_reuses_cupti(node, workload):
     job = start_job(node, workload, "replay", 1)
     for _ in range(ROUNDS):
-        node.ctl("start", job.pid)
-        wait_until(lambda: node.value("SELECT count(*) FROM kernels"), "kernels show")
-        node.ctl("stop", "-q", job.pid)
-        assert check_graph_launches(node) == GRAPH_KERNELS
+        assert trace_graph_launches(node, job) == GRAPH_KERNELS
     wait_for_release(node, job)
     finish_job(job)
 
@@ -86,10 +91,7 @@ def test_a_start_right_after_a_stop_reuses_cupti(node, workload):
 def test_four_threads_survive_releases(node, workload, capture):
     job = start_job(node, workload, "replay", 4, *capture)
     for _ in range(ROUNDS // 2):
-        node.ctl("start", job.pid)
-        wait_until(lambda: node.value("SELECT count(*) FROM kernels"), "kernels show")
-        node.ctl("stop", "-q", job.pid)
-        assert check_graph_launches(node) == GRAPH_KERNELS
+        assert trace_graph_launches(node, job) == GRAPH_KERNELS
         wait_for_release(node, job)
     finish_job(job)
 
@@ -97,11 +99,7 @@ def test_four_threads_survive_releases(node, workload, capture):
 def test_pytorch_graph_replay_survives_releases(node, torch):
     job = start_job(node, "python3", ROOT / "tests/workloads/replay_torch.py")
     for _ in range(ROUNDS):
-        node.ctl("start", job.pid)
-        replayed = "SELECT count(*) FROM kernels WHERE graph_id AND range_name = 'replay'"
-        wait_until(lambda replayed=replayed: node.value(replayed), "kernels show")
-        node.ctl("stop", "-q", job.pid)
-        assert check_graph_launches(node) > 20
+        assert trace_graph_launches(node, job, "graph_id AND range_name = 'replay'") > 20
         wait_for_release(node, job)
     finish_job(job)
 
