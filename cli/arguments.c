@@ -19,6 +19,10 @@ enum option_id {
     OPTION_PROFILER_RANGE,
     OPTION_ARGUMENTS,
     OPTION_IDLE,
+    OPTION_TREE,
+    OPTION_GPU,
+    OPTION_MATCH,
+    OPTION_CGROUP,
     OPTION_SOCKET,
     OPTION_STATE_DIR
 };
@@ -36,6 +40,14 @@ static const struct option_row {
     {OPTION_SESSION, OPTIONS_SESSION, "session", "ID", "this session"},
     {OPTION_FILE, OPTIONS_FILE, "file", "FILE", "a trace saved with -o"},
     {OPTION_FORMAT, OPTIONS_FORMAT, "format", "FORMAT", "table (the default), csv or json"},
+    {OPTION_TREE, OPTIONS_CHOOSING, "tree", NULL,
+     "the GPU processes among these and all below them"},
+    {OPTION_GPU, OPTIONS_CHOOSING, "gpu", "N[,N...]",
+     "the processes on these GPUs, numbered as by nvidia-smi"},
+    {OPTION_MATCH, OPTIONS_CHOOSING, "match", "REGEX",
+     "the GPU processes whose command line has a match"},
+    {OPTION_CGROUP, OPTIONS_CHOOSING, "cgroup", "PATH",
+     "the GPU processes in this cgroup or below it"},
     {OPTION_DURATION, OPTIONS_TRACING, "duration", "TIME",
      "stop tracing after this long, such as 10s"},
     {OPTION_ALL_API_CALLS, OPTIONS_TRACING, "all-api-calls", NULL,
@@ -68,6 +80,25 @@ static void print_help(const struct verb *verb) {
     }
 }
 
+static bool add_gpus(const char *list, uint64_t *gpus) {
+    for (char *end;; list = end + 1) {
+        list += strspn(list, " ");
+        unsigned long index = strtoul(list, &end, 10);
+        if (*list < '0' || *list > '9' || index >= 64)
+            return false;
+        *gpus |= UINT64_C(1) << index;
+        end += strspn(end, " ");
+        if (*end != ',')
+            return !*end;
+    }
+}
+
+static const char *set_once(const char **option, const char *value) {
+    bool repeated = *option != NULL;
+    *option = value;
+    return repeated ? "given only once" : *value ? NULL : "some text";
+}
+
 /* Returns NULL, or what the value should have been. */
 static const char *apply(enum option_id id, const char *value, struct arguments *arguments) {
     static const char *const formats[] = {"table", "csv", "json"};
@@ -86,6 +117,12 @@ static const char *apply(enum option_id id, const char *value, struct arguments 
         return "table, csv or json";
     case OPTION_DURATION:
         return units_parse_duration(value, &arguments->duration_ms) < 0 ? DURATION_EXAMPLES : NULL;
+    case OPTION_GPU:
+        return add_gpus(value, &arguments->gpus) ? NULL : "GPUs' numbers, such as 0 or 0,1";
+    case OPTION_MATCH:
+        return set_once(&arguments->match, value);
+    case OPTION_CGROUP:
+        return set_once(&arguments->cgroup, value);
     case OPTION_FILE:
         arguments->file = value;
         break;
@@ -97,6 +134,7 @@ static const char *apply(enum option_id id, const char *value, struct arguments 
         break;
     default:
         arguments->quiet |= id == OPTION_QUIET;
+        arguments->tree |= id == OPTION_TREE;
         arguments->idle |= id == OPTION_IDLE;
         arguments->tracing.all_api_calls |= id == OPTION_ALL_API_CALLS;
         arguments->tracing.profiler_range |= id == OPTION_PROFILER_RANGE;

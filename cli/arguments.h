@@ -12,7 +12,8 @@ enum option_group {
     OPTIONS_FILE = 1 << 4,
     OPTIONS_RESULT = 1 << 5,
     OPTIONS_TRACING = 1 << 6,
-    OPTIONS_IDLE = 1 << 7
+    OPTIONS_IDLE = 1 << 7,
+    OPTIONS_CHOOSING = 1 << 8
 };
 
 struct arguments {
@@ -25,6 +26,10 @@ struct arguments {
     const char *output;
     bool quiet;
     bool idle;
+    bool tree;
+    uint64_t gpus; /* a bit for each index */
+    const char *match;
+    const char *cgroup;
     uint64_t duration_ms;
     Gpud__Options tracing;
     /* What is left after the options. */

@@ -3,7 +3,9 @@
 #include "copies.h"
 #include "daemon_link.h"
 #include "labels.h"
+#include "loaded.h"
 #include "session.h"
+#include "siblings.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -12,6 +14,8 @@
 struct client_state client;
 
 static __thread bool waking;
+static atomic_bool uninvited; /* an attach loaded the library */
+static atomic_bool dormant;
 
 void client_lock(void) {
     pthread_mutex_lock(&client.short_lock);
@@ -45,6 +49,20 @@ enum client_mode client_wake(void) {
     return client.mode;
 }
 
+enum client_mode client_rouse(void) {
+    if (atomic_exchange(&dormant, false))
+        client.mode = CLIENT_ASLEEP;
+    return client_mode();
+}
+
+void client_attach(int socket_fd) {
+    if (loaded_rename(&client, LIBRARY_SONAME))
+        uninvited = true;
+    daemon_link_hand(socket_fd);
+    client_rouse();
+    daemon_link_hurry();
+}
+
 /* The child has none of our threads, and must not write to its parent's pool or socket. It starts
  * afresh at its own first call, which most children never make. */
 static void after_fork_in_child(void) {
@@ -54,12 +72,13 @@ static void after_fork_in_child(void) {
     daemon_link_after_fork();
     session_after_fork();
     labels_after_fork();
-    client.mode = CLIENT_ASLEEP;
+    dormant = uninvited;
+    client.mode = dormant ? CLIENT_IDLE : CLIENT_ASLEEP;
 }
 
 __attribute__((constructor(101))) static void prepare_for_fork(void) {
     BORROW_THREAD();
     madvise(&client, sizeof(client), MADV_WIPEONFORK);
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    pthread_atfork(loaded_before_fork, loaded_after_fork, after_fork_in_child);
     client.mode = CLIENT_ASLEEP;
 }

@@ -21,6 +21,7 @@ struct client_state {
     _Alignas(4096) _Atomic enum client_mode mode;
     _Atomic(struct pool *) pool; /* recorder.c's */
     _Alignas(64) pthread_mutex_t short_lock;
+    atomic_int forks, loader_visits; /* loaded.c's */
     pthread_mutex_t wake_lock;
 };
 
@@ -28,6 +29,12 @@ extern struct client_state client __attribute__((visibility("hidden")));
 
 /* Joins the session in the environment, if any, and starts the library's thread. */
 enum client_mode client_wake(void);
+
+/* For an attach, which has made the socket. The library takes it over. */
+void client_attach(int socket_fd);
+/* As client_mode, for a call that asks for gpud by name. It wakes the child of a process that has
+ * the library only by an attach, which NVTX calls do not. */
+enum client_mode client_rouse(void);
 
 static inline enum client_mode client_mode(void) {
     /* Relaxed: only a hint. recorder_enter decides whether there is a pool to write to. */

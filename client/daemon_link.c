@@ -2,6 +2,8 @@
 
 #include "client.h"
 #include "cupti/collector.h"
+#include "cupti/library.h"
+#include "nvtx/revive.h"
 #include "session.h"
 
 #include <fcntl.h>
@@ -14,6 +16,7 @@
 
 #define SEND_NS (100 * NS_PER_MS)
 #define RECONNECT_NS NS_PER_S
+#define SUPPLY_NS (3 * NS_PER_S)
 #define MAX_DRAIN_MS 10000
 #define COMMAND_LINE_BYTES 4096
 
@@ -25,6 +28,11 @@ static struct stat socket_identity;
 static struct frame_reader reader = {.max_bytes = FRAME_REQUEST_MAX_BYTES, .passed_fd = -1};
 static Gpud__Presence told; /* what the daemon last heard */
 
+static bool adopted;             /* the socket came by an attach */
+static Gpud__Message *put_aside; /* what came in place of a CuptiOffer */
+static __thread bool is_link_thread;
+
+static atomic_int handed_fd = -1;
 static sem_t hurry;
 
 /* Applications close descriptors that they did not open, and the number is then reused. */
@@ -43,6 +51,7 @@ static void forget_socket(void) {
 static void disconnect(void) {
     forget_socket();
     frame_reader_reset(&reader);
+    free_message(&put_aside);
     session_end(0);
 }
 
@@ -52,8 +61,9 @@ static void send_message(const Gpud__Message *message, int passed_fd) {
         disconnect();
 }
 
-static int connect_to_daemon(bool joining) {
-    AUTO_CLOSE int fd = endpoint_connect(&endpoint);
+/* Takes over the socket, which may be a negative errno. */
+static int greet(int connected, bool joining) {
+    AUTO_CLOSE int fd = connected;
     if (fd < 0)
         return fd;
     /* Stay clear of standard streams that the application has closed, and may still print to. */
@@ -71,6 +81,45 @@ static int connect_to_daemon(bool joining) {
     gpud__presence__init(&told);
     send_message(MESSAGE(HELLO, hello, &hello), -1);
     return socket_fd < 0 ? -EPIPE : 0;
+}
+
+static int connect_to_daemon(bool joining) {
+    adopted = false;
+    return greet(endpoint_connect(&endpoint), joining);
+}
+
+/* The helper waits for a NUL, or for the text of a refusal. */
+static void adopt_handed_socket(void) {
+    static const char busy[] = "it is in a session of another daemon; stop that first";
+    AUTO_CLOSE int fd = atomic_exchange(&handed_fd, -1);
+    if (fd >= 0 && session_id()) {
+        frame_write(fd, (const uint8_t *)busy, strlen(busy), -1);
+    } else if (fd >= 0 && frame_write(fd, (const uint8_t *)"", 1, -1) == 1) {
+        disconnect();
+        adopted = true;
+        greet(take_fd(&fd), false);
+    }
+}
+
+/* This is called from inside the session, so a failure must not end that. The next read sees it. */
+static int fetch_cupti(int major, char path[PATH_MAX]) {
+    Gpud__CuptiRequest request = GPUD__CUPTI_REQUEST__INIT;
+    request.major = (uint32_t)major;
+    int64_t deadline_ns = monotonic_ns() + SUPPLY_NS;
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    AUTO_CLOSE int fd = -1;
+    if (!is_link_thread || !adopted || put_aside || !socket_is_ours() ||
+        frame_send(socket_fd, MESSAGE(CUPTI_REQUEST, cupti_request, &request), -1, deadline_ns) <
+            0 ||
+        frame_receive(&reader, socket_fd, deadline_ns, &reply, &fd) < 0)
+        return -1;
+    if (reply->body_case == GPUD__MESSAGE__BODY_CUPTI_OFFER) {
+        snprintf(path, PATH_MAX, "%s", reply->cupti_offer->path);
+        return take_fd(&fd);
+    }
+    put_aside = reply;
+    reply = NULL;
+    return -1;
 }
 
 static void join(uint64_t id, uint64_t token, const Gpud__Options *options) {
@@ -134,10 +183,13 @@ static void on_stop(const Gpud__Stop *stop) {
 
 static void listen_for(int64_t wait_ns) {
     struct pollfd watched = {.fd = socket_fd, .events = POLLIN};
-    poll(&watched, 1, (int)(wait_ns / NS_PER_MS));
-
-    AUTO_MESSAGE Gpud__Message *message = NULL;
-    int r = socket_is_ours() ? frame_read(&reader, socket_fd, &message, NULL) : -EBADF;
+    AUTO_MESSAGE Gpud__Message *message = put_aside;
+    put_aside = NULL;
+    int r = 0;
+    if (!message) {
+        poll(&watched, 1, (int)(wait_ns / NS_PER_MS));
+        r = socket_is_ours() ? frame_read(&reader, socket_fd, &message, NULL) : -EBADF;
+    }
     if (r == -EAGAIN)
         return;
     if (r < 0 || message->body_case == GPUD__MESSAGE__BODY_ERROR)
@@ -164,9 +216,11 @@ static bool is_last_thread(void) {
 
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "gpud");
+    is_link_thread = true;
     int64_t next_connect_ns = 0;
     int64_t next_check_ns = monotonic_ns() + NS_PER_S;
     for (;;) {
+        adopt_handed_socket();
         int64_t now_ns = monotonic_ns();
         if (socket_fd < 0 && now_ns >= next_connect_ns) {
             next_connect_ns = now_ns + RECONNECT_NS;
@@ -210,6 +264,8 @@ void daemon_link_start(void) {
     sem_init(&hurry, 0, 0);
     endpoint_resolve(&endpoint, NULL);
     collector_read_environment();
+    revive_read_environment();
+    library_set_supplier(fetch_cupti);
     const char *own_rank = environment_rank();
     snprintf(rank, sizeof(rank), "%s", own_rank ? own_rank : "");
     join_from_environment();
@@ -221,6 +277,10 @@ void daemon_link_start(void) {
     if (pthread_create(&thread, NULL, run, NULL) == 0)
         pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void daemon_link_hand(int fd) {
+    AUTO_CLOSE int replaced = atomic_exchange(&handed_fd, fd);
 }
 
 void daemon_link_hurry(void) {
@@ -235,4 +295,6 @@ void daemon_link_after_fork(void) {
     forget_socket();
     /* Not a reset: the parent's thread may have been in the middle of changing the reader. */
     frame_reader_init(&reader, reader.max_bytes);
+    put_aside = NULL;
+    handed_fd = -1;
 }

@@ -8,6 +8,8 @@
 /* Joins the session in the environment, if there is one, without waiting for a reply; sets the
  * client's mode; and starts the thread. */
 void daemon_link_start(void);
+/* Gives the thread a connected socket, to use in place of any other unless a session is on. */
+void daemon_link_hand(int fd);
 /* Makes the thread look for a daemon now, if it has none. */
 void daemon_link_hurry(void);
 /* Valid after daemon_link_start. */

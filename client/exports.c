@@ -1,5 +1,6 @@
 /* Everything that libgpud.so exports: gpud.h, and the entry points that CUDA and NVTX look for in
- * the library named by CUDA_INJECTION64_PATH and NVTX_INJECTION64_PATH. */
+ * the library named by CUDA_INJECTION64_PATH and NVTX_INJECTION64_PATH, and the one that an attach
+ * calls. */
 #include "gpud.h"
 
 #include "client.h"
@@ -9,6 +10,7 @@
 #include "ranges.h"
 #include "request.h"
 
+void gpud_attach(int socket_fd);
 int InitializeInjection(void);
 int InitializeInjectionNvtx2(void *get_export_table);
 int InitializeInjectionNvtxExtension(void *module);
@@ -66,7 +68,7 @@ void gpud_counter(const char *name, double value) {
 }
 
 int gpud_start(const struct gpud_options *options) {
-    if (client_mode() == CLIENT_FORWARDING)
+    if (client_rouse() == CLIENT_FORWARDING)
         return copies_owner()->start(options);
     return request_start(options);
 }
@@ -77,24 +79,29 @@ int gpud_stop(void) {
     return request_stop();
 }
 
+/* The attach finds the first copy by its soname, and that is the owner. */
+void gpud_attach(int socket_fd) {
+    client_attach(socket_fd);
+}
+
 /* All three return 1 whatever happens: on 0, NVTX would unload the library. */
 
 int InitializeInjection(void) {
-    if (client_mode() == CLIENT_FORWARDING)
+    if (client_rouse() == CLIENT_FORWARDING)
         return copies_owner()->inject_cuda();
     collector_on_cuda_init();
     return 1;
 }
 
 int InitializeInjectionNvtx2(void *get_export_table) {
-    if (client_mode() == CLIENT_FORWARDING)
+    if (client_rouse() == CLIENT_FORWARDING)
         return copies_owner()->inject_nvtx(get_export_table);
     nvtx_install(get_export_table);
     return 1;
 }
 
 int InitializeInjectionNvtxExtension(void *module) {
-    if (client_mode() == CLIENT_FORWARDING)
+    if (client_rouse() == CLIENT_FORWARDING)
         return copies_owner()->inject_nvtx_extension(module);
     nvtx_install_extension(module);
     return 1;

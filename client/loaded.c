@@ -1,9 +1,42 @@
 #include "loaded.h"
 
+#include "client.h"
+
 #include <dlfcn.h>
-#include <link.h>
-#include <stdio.h>
 #include <string.h>
+
+#define FORK_PATIENCE_NS (200 * NS_PER_MS)
+
+/* Not a lock: each side waits for the other only so long. They are sequentially consistent, so at
+ * least one of a fork and a visit sees the other. */
+static void wait_for_none(const atomic_int *count) {
+    for (int64_t deadline_ns = monotonic_ns() + FORK_PATIENCE_NS;
+         *count > 0 && monotonic_ns() < deadline_ns;)
+        nap_ns(50 * NS_PER_US);
+}
+
+void loaded_before_fork(void) {
+    BORROW_THREAD();
+    client.forks++;
+    wait_for_none(&client.loader_visits);
+}
+
+void loaded_after_fork(void) {
+    client.forks--;
+}
+
+int loaded_visit(int (*visit)(struct dl_phdr_info *info, size_t size, void *context),
+                 void *context) {
+    int64_t deadline_ns = monotonic_ns() + FORK_PATIENCE_NS;
+    for (client.loader_visits++; client.forks > 0 && monotonic_ns() < deadline_ns;
+         client.loader_visits++) {
+        client.loader_visits--;
+        wait_for_none(&client.forks);
+    }
+    int result = dl_iterate_phdr(visit, context);
+    client.loader_visits--;
+    return result;
+}
 
 struct search {
     const char *prefix;
@@ -19,7 +52,19 @@ static int match_library(struct dl_phdr_info *info, size_t size, void *context) 
 }
 
 bool loaded_find(const char *prefix, char path[PATH_MAX]) {
-    return dl_iterate_phdr(match_library, &(struct search){prefix, path}) != 0;
+    return loaded_visit(match_library, &(struct search){prefix, path}) != 0;
+}
+
+bool loaded_rename(const void *address, const char *name) {
+    static const char prefix[] = "/proc/thread-self/";
+    Dl_info unused;
+    struct link_map *map;
+    if (!dladdr1(address, &unused, (void **)&map, RTLD_DL_LINKMAP) ||
+        strncmp(map->l_name, prefix, strlen(prefix)) != 0 || strlen(name) > strlen(map->l_name))
+        return false;
+    /* In place, so that a reader never sees a pointer change or a text without an end. */
+    memcpy(map->l_name, name, strlen(name) + 1);
+    return true;
 }
 
 const char *loaded_resolve(void *library, const struct symbol *symbols, size_t count, void *table) {

@@ -2,12 +2,24 @@
 #pragma once
 
 #include <limits.h>
+#include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Finds the first library, in load order, whose file name starts with `prefix`. Not for
- * polling: a child that is forked meanwhile inherits a loader lock that glibc does not reset. */
+/* dl_iterate_phdr, which a fork waits for: its child would inherit a lock that glibc does not
+ * reset. So `visit` must be quick, and may call neither the loader nor malloc. */
+int loaded_visit(int (*visit)(struct dl_phdr_info *info, size_t size, void *context),
+                 void *context);
+/* For pthread_atfork. */
+void loaded_before_fork(void);
+void loaded_after_fork(void);
+
+/* Finds the first library, in load order, whose file name starts with `prefix`. */
 bool loaded_find(const char *prefix, char path[PATH_MAX]);
+
+/* For a library that was loaded through a descriptor's path, which a debugger would go on to open
+ * in its own process. Returns false, and does nothing, for any other. */
+bool loaded_rename(const void *address, const char *name);
 
 /* A row of a table that fills a struct of function pointers. */
 struct symbol {

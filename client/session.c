@@ -3,6 +3,7 @@
 #include "client.h"
 #include "cupti/collector.h"
 #include "labels.h"
+#include "nvtx/revive.h"
 #include "ranges.h"
 
 /* 24 MiB, or 390,000 records. Pages are touched only when the daemon falls behind. */
@@ -34,6 +35,7 @@ int session_begin(uint64_t id, const Gpud__Options *options) {
     ranges_set_paused(options->profiler_range);
     recorder_open(pool);
     labels_replay();
+    revive_reset();
     collector_begin(options);
     client.mode = CLIENT_RECORDING;
     return fd;
@@ -54,6 +56,8 @@ uint64_t session_id(void) {
 
 int64_t session_tick(void) {
     recorder_tick();
+    if (current_id)
+        revive_tick();
     return collector_tick();
 }
 

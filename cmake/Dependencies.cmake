@@ -39,6 +39,9 @@ gpud_dependency(inih ini.h libinih-dev NAMES inih)
 gpud_dependency(iberty libiberty/demangle.h libiberty-dev STATIC NAMES iberty)
 gpud_dependency(seccomp seccomp.h libseccomp-dev NAMES seccomp)
 gpud_dependency(acl sys/acl.h libacl1-dev NAMES acl)
+gpud_dependency(unwind-x86_64 libunwind-x86_64.h libunwind-dev NAMES unwind-x86_64)
+gpud_dependency(unwind libunwind-x86_64.h libunwind-dev NAMES unwind)
+gpud_dependency(lzma lzma.h liblzma-dev NAMES lzma) # for libunwind's archive
 # Loaded when systemd is there: it has no archive to link in.
 gpud_dependency(systemd systemd/sd-daemon.h libsystemd-dev)
 

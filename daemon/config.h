@@ -7,10 +7,18 @@
 #define SYSTEM_STATE_DIR "/var/lib/gpud-profiler"
 #define NO_GROUP ((gid_t)-1)
 
+enum attach_policy {
+    ATTACH_ALL,
+    ATTACH_ROOT,
+    ATTACH_OFF
+};
+
 struct config {
     char socket[PATH_MAX];    /* empty for the default */
     char state_dir[PATH_MAX]; /* likewise */
     gid_t admin_group;
+    enum attach_policy attach;
+    char cupti_dir[PATH_MAX]; /* or empty */
     uint64_t session_bytes;
     struct retention retention;
     uint64_t sessions_per_user;

@@ -38,11 +38,25 @@ void log_error(const char *format, ...) {
     va_end(arguments);
 }
 
-void *must_allocate(size_t size) {
-    void *memory = calloc(1, size);
+void log_audit(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(LOG_NOTICE, format, arguments);
+    va_end(arguments);
+}
+
+static void *must_have(void *memory) {
     if (!memory) {
         log_error("out of memory");
         abort();
     }
     return memory;
+}
+
+void *must_allocate(size_t size) {
+    return must_have(calloc(1, size));
+}
+
+void *must_resize(void *memory, size_t size) {
+    return must_have(realloc(memory, size));
 }

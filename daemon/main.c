@@ -30,6 +30,8 @@ static const char usage[] =
     "                   else $XDG_RUNTIME_DIR/gpud/gpud.sock\n"
     "  --state-dir DIR  default: " SYSTEM_STATE_DIR " for root, else $XDG_STATE_HOME/gpud\n"
     "  --listen-fd N    serve a socket that is already listening\n"
+    "  --attach-socket PATH\n"
+    "                   have the service at PATH attach to processes, and not a child\n"
     "  --check          check the configuration, print the settings and exit\n"
     "  --quiet          log only errors\n"
     "  --version, --help\n";
@@ -51,6 +53,7 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments) {
         {"socket", required_argument, NULL, 's'},
         {"state-dir", required_argument, NULL, 'd'},
         {"listen-fd", required_argument, NULL, 'f'},
+        {"attach-socket", required_argument, NULL, 'a'},
         {"check", no_argument, NULL, 'k'},
         {"quiet", no_argument, NULL, 'q'},
         {"version", no_argument, NULL, 'V'},
@@ -67,6 +70,8 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments) {
             arguments->state_dir = optarg;
         } else if (option == 'f' && units_parse_count(optarg, INT_MAX, &number) == 0) {
             arguments->listen_fd = (int)number;
+        } else if (option == 'a' && *optarg) {
+            daemon_state.attach_socket = optarg;
         } else if (option == 'k') {
             arguments->check = true;
         } else if (option == 'q') {

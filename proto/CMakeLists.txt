@@ -7,7 +7,8 @@ add_custom_command(
 set_source_files_properties(${generated}/gpud.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 
 add_library(proto STATIC
-  ${generated}/gpud.pb-c.c endpoint.c frame.c pool.c pool_reader.c units.c utf8.c)
+  ${generated}/gpud.pb-c.c cupti_places.c endpoint.c failure.c frame.c pool.c pool_reader.c
+  profilers.c siblings.c units.c utf8.c)
 target_include_directories(proto PUBLIC .)
 target_include_directories(proto SYSTEM PUBLIC ${generated})
 target_link_libraries(proto PUBLIC dep::protobuf-c)

@@ -13,6 +13,7 @@
 #define FRAME_REQUEST_MAX_BYTES (UINT32_C(1) << 20) /* towards the daemon */
 #define FRAME_REPLY_MAX_BYTES (UINT32_C(64) << 20)  /* from the daemon to gpuctl */
 #define NO_DEADLINE INT64_MAX
+#define UNKNOWN_UID UINT32_MAX
 
 /* An envelope around one body, as in MESSAGE(STOP, stop, &stop). */
 #define MESSAGE(CASE, field, body)                                         \

@@ -28,3 +28,11 @@ foreach(name first second)
 endforeach()
 add_executable(puppet_early workloads/puppet.c)
 target_link_libraries(puppet_early PRIVATE double_cuda -Wl,--no-as-needed first second)
+
+add_executable(victim workloads/victim.c)
+target_include_directories(victim PRIVATE ../proto)
+target_link_libraries(victim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_library(plugin SHARED workloads/plugin.c)
+
+add_executable(confine workloads/confine.c)
+target_link_libraries(confine PRIVATE dep::seccomp)

@@ -7,6 +7,7 @@ int command_run(const struct arguments *arguments);
 int command_start(const struct arguments *arguments);
 int command_stop(const struct arguments *arguments);
 int command_sql(const struct arguments *arguments);
+int command_doctor(const struct arguments *arguments);
 int command_ps(const struct arguments *arguments);
 int command_sessions(const struct arguments *arguments);
 int command_status(const struct arguments *arguments);

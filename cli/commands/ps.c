@@ -1,7 +1,10 @@
 #include "commands.h"
 
-#include "daemon_link.h"
 #include "message.h"
+#include "selection.h"
+
+#include <inttypes.h>
+#include <string.h>
 
 static int by_pid(const void *left, const void *right) {
     uint32_t a = (*(Gpud__ProcessInfo *const *)left)->pid;
@@ -15,29 +18,54 @@ static const char *cupti_word(Gpud__CuptiState state) {
                                                      : "off";
 }
 
+static const char *reach_word(Gpud__Reach reach) {
+    static const char *const words[] = {"library", "attached", "attach", "none"};
+    return (size_t)reach < ARRAY_SIZE(words) ? words[reach] : NULL;
+}
+
+static void list_process(struct listing *listing, const Gpud__ProcessInfo *info) {
+    char gpus[256] = "";
+    for (size_t i = 0; i < info->n_gpus; i++)
+        snprintf(gpus + strlen(gpus), sizeof(gpus) - strlen(gpus), "%s%" PRIu32, i ? "," : "",
+                 info->gpus[i]);
+    /* What the daemon does not tell of a process, the caller may still see in /proc. */
+    bool connected = info->reach <= GPUD__REACH__REACH_ATTACHED;
+    struct process process = {.uid = info->uid};
+    if (!connected)
+        process_read(info->pid, &process);
+    const char *command = connected ? info->command : process.command;
+    bool state_known = connected || info->uid != UNKNOWN_UID;
+
+    LISTING_ROW(listing, cell_integer(info->pid),
+                process.uid == UNKNOWN_UID ? cell_text(NULL) : cell_user(process.uid),
+                cell_text(*command ? command : NULL), cell_text(reach_word(info->reach)),
+                cell_text(!state_known    ? NULL
+                          : info->session ? "recording"
+                                          : "idle"),
+                cell_unless((int64_t)info->session, 0),
+                cell_text(state_known ? cupti_word(info->cupti) : NULL),
+                cell_text(*info->detail ? info->detail : NULL), cell_text(*gpus ? gpus : NULL),
+                cell_unless((int64_t)info->gpu_bytes, 0));
+}
+
 int command_ps(const struct arguments *arguments) {
     struct failure failure;
-    Gpud__ProcessesRequest request = GPUD__PROCESSES_REQUEST__INIT;
+    AUTO_UNLINK struct daemon_link link = NO_DAEMON_LINK;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
-    if (daemon_ask(arguments->socket, MESSAGE(PROCESSES_REQUEST, processes_request, &request),
-                   GPUD__MESSAGE__BODY_PROCESS_LIST, &reply, &failure) < 0)
+    if (daemon_link_open(&link, arguments->socket, &failure) < 0 ||
+        selection_list(&link, &reply, &failure) < 0)
         return say_failure(&failure);
 
     Gpud__ProcessList *list = reply->process_list;
+    if (*list->nvml_error)
+        say("GPU processes that are not connected may be missing: %s", list->nvml_error);
     if (list->n_processes)
         qsort(list->processes, list->n_processes, sizeof(Gpud__ProcessInfo *), by_pid);
     struct listing *listing = listing_new(stdout, (struct listing_style){arguments->format, true});
-    LISTING_COLUMNS(listing, "pid", "user", "command", "reach", "state", "session", "cupti",
-                    "note");
-    for (size_t i = 0; i < list->n_processes; i++) {
-        const Gpud__ProcessInfo *process = list->processes[i];
-        LISTING_ROW(listing, cell_integer(process->pid), cell_user(process->uid),
-                    cell_text(process->command), cell_text("library"),
-                    cell_text(process->session ? "recording" : "idle"),
-                    cell_unless((int64_t)process->session, 0),
-                    cell_text(cupti_word(process->cupti)),
-                    cell_text(*process->detail ? process->detail : NULL));
-    }
+    LISTING_COLUMNS(listing, "pid", "user", "command", "reach", "state", "session", "cupti", "note",
+                    "gpus", "gpu_bytes");
+    for (size_t i = 0; i < list->n_processes; i++)
+        list_process(listing, list->processes[i]);
     listing_finish(listing, true);
     return EXIT_SUCCESS;
 }

@@ -1,104 +1,204 @@
 #include "commands.h"
 
-#include "daemon_link.h"
 #include "message.h"
+#include "selection.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define LAUNCH_PATIENCE_NS (500 * NS_PER_MS)
+/* A process can end, or call exec, between its attach and the session's start. */
+#define MAX_ATTEMPTS 3
 
-/* `separator` ends the file's entries, one of which must hold both texts. */
-static bool mentions(uint32_t pid, const char *name, int separator, const char *first,
-                     const char *second) {
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/%" PRIu32 "/%s", pid, name);
-    AUTO_FCLOSE FILE *file = fopen(path, "re");
-    AUTO_FREE char *entry = NULL;
-    size_t size = 0;
-    while (file && getdelim(&entry, &size, separator, file) > 0)
-        if (strstr(entry, first) && strstr(entry, second))
-            return true;
-    return false;
-}
-
-/* Whether it will connect by itself. Read here and not by the daemon, since these files can block.
- */
+/* Whether it will connect by itself, at its first CUDA, NVTX or gpud call. */
 static bool is_prepared(uint32_t pid) {
-    /* After `gpuctl run --idle ... &`, the shell can get here before the command has begun. */
-    int64_t deadline_ns = monotonic_ns() + LAUNCH_PATIENCE_NS;
-    while (!mentions(pid, "maps", '\n', "/libgpud.so", "") &&
-           !mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so")) {
-        if (monotonic_ns() > deadline_ns)
-            return false;
-        nap_ns(20 * NS_PER_MS);
-    }
-    return true;
+    return process_mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so") ||
+           process_maps(pid, "lib/libgpud.so");
 }
 
-static bool is_connected(const Gpud__ProcessList *list, uint32_t pid) {
-    for (size_t i = 0; i < list->n_processes; i++)
-        if (list->processes[i]->pid == pid)
+/* Such a one is left to connect, which is gentler than an attach. */
+static bool is_yet_to_connect(uint32_t pid) {
+    return process_mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so") &&
+           !process_maps(pid, "/libgpud.so") && !process_maps(pid, "/dev/nvidia");
+}
+
+static bool has_children(uint32_t pid) {
+    AUTO_TABLE struct process_table table = process_table_read();
+    for (size_t i = 0; i < table.count; i++)
+        if (table.list[i].parent == pid)
             return true;
     return false;
 }
 
-static int check_prepared(struct daemon_link *link, const Gpud__StartRequest *start,
-                          struct failure *failure) {
-    Gpud__ProcessesRequest request = GPUD__PROCESSES_REQUEST__INIT;
+/* Whoever names a launcher means its workers. NVML is slow to start, so it is asked last. */
+static int check_for_launchers(struct daemon_link *link, const struct selection *named,
+                               struct failure *failure) {
     AUTO_MESSAGE Gpud__Message *reply = NULL;
-    int r = daemon_link_call(link, MESSAGE(PROCESSES_REQUEST, processes_request, &request),
-                             GPUD__MESSAGE__BODY_PROCESS_LIST, &reply, NULL, failure);
-    for (size_t i = 0; i < start->n_pids && r == 0; i++)
-        if (!is_connected(reply->process_list, start->pids[i]) && !is_prepared(start->pids[i]))
-            r = fail(failure, -ENOTCONN,
-                     "process %" PRIu32
-                     " does not have libgpud.so; start it with gpuctl run --idle, "
-                     "or link it with -lgpud",
-                     start->pids[i]);
+    for (size_t i = 0; i < named->count; i++) {
+        uint32_t pid = named->pids[i];
+        char children[400];
+        if (process_maps(pid, "/dev/nvidia") || !has_children(pid))
+            continue;
+        int r = reply ? 0 : selection_list(link, &reply, failure);
+        if (r < 0)
+            return r;
+        if (!selection_gpu_children(reply->process_list, pid, children, sizeof(children)))
+            continue;
+        r = fail(failure, -ECHILD,
+                 "process %" PRIu32
+                 " uses no GPU itself, but these below it do: %s; trace them with "
+                 "gpuctl start --tree %" PRIu32,
+                 pid, children, pid);
+        /* One that has the library may well have ranges of its own. */
+        if (named->count == 1 && !selection_find(reply->process_list, pid) && !is_prepared(pid))
+            return r;
+        say("%s", failure->text);
+    }
+    return 0;
+}
+
+/* The processes that can join, and those that cannot. */
+struct plan {
+    Gpud__Message *reply; /* owns the outcomes */
+    struct selection joining;
+    bool waits;
+    Gpud__Outcome *left_out[MAX_SELECTED];
+    size_t left_out_count;
+};
+
+static void free_plan(struct plan *plan) {
+    free_message(&plan->reply);
+}
+
+static int attach(struct daemon_link *link, const struct selection *targets, struct plan *plan,
+                  struct failure *failure) {
+    struct selection asked = {.count = 0};
+    for (size_t i = 0; i < targets->count; i++) {
+        struct selection *list = is_yet_to_connect(targets->pids[i]) ? &plan->joining : &asked;
+        list->pids[list->count++] = targets->pids[i];
+    }
+    plan->waits = plan->joining.count > 0;
+
+    Gpud__AttachRequest request = GPUD__ATTACH_REQUEST__INIT;
+    request.n_pids = asked.count;
+    request.pids = asked.pids;
+    say_progress("attaching");
+    int r = daemon_link_call(link, MESSAGE(ATTACH_REQUEST, attach_request, &request),
+                             GPUD__MESSAGE__BODY_ATTACHED, &plan->reply, NULL, failure);
+    say_progress(NULL);
+    for (size_t i = 0; r == 0 && i < MIN(plan->reply->attached->n_outcomes, asked.count); i++) {
+        Gpud__Outcome *outcome = plan->reply->attached->outcomes[i];
+        bool waits = outcome->code && outcome->code != EALREADY && outcome->code != ELIBBAD &&
+                     is_prepared(outcome->pid);
+        plan->waits |= waits;
+        if (!outcome->code || waits)
+            plan->joining.pids[plan->joining.count++] = outcome->pid;
+        else
+            plan->left_out[plan->left_out_count++] = outcome;
+    }
     return r;
 }
 
-static int start(struct daemon_link *link, Gpud__StartRequest *request, Gpud__Message **reply,
-                 struct failure *failure) {
-    const Gpud__Message *message = MESSAGE(START_REQUEST, start_request, request);
-    int r = daemon_link_call(link, message, GPUD__MESSAGE__BODY_STARTED, reply, NULL, failure);
-    if (r != -ENOTCONN)
-        return r;
-    r = check_prepared(link, request, failure);
-    request->wait = true;
-    return r < 0
-               ? r
-               : daemon_link_call(link, message, GPUD__MESSAGE__BODY_STARTED, reply, NULL, failure);
+static int begin_session(struct daemon_link *link, const struct arguments *arguments,
+                         struct plan *plan, Gpud__Message **reply, struct failure *failure) {
+    Gpud__Options options = arguments->tracing;
+    Gpud__StartRequest request = GPUD__START_REQUEST__INIT;
+    request.n_pids = plan->joining.count;
+    request.pids = plan->joining.pids;
+    request.n_left_out = plan->left_out_count;
+    request.left_out = plan->left_out;
+    request.options = &options;
+    request.duration_ms = arguments->duration_ms;
+    request.wait = plan->waits;
+    return daemon_link_call(link, MESSAGE(START_REQUEST, start_request, &request),
+                            GPUD__MESSAGE__BODY_STARTED, reply, NULL, failure);
+}
+
+static void say_outcome(uint32_t pid, const char *text) {
+    struct process process;
+    if (process_read(pid, &process))
+        say("process %" PRIu32 " (%s) %s", pid, process.command, text);
+    else
+        say("process %" PRIu32 " %s", pid, text);
+}
+
+static void say_refusals(const struct plan *plan) {
+    for (size_t i = 0; i < plan->left_out_count; i++)
+        say("process %" PRIu32 " %s", plan->left_out[i]->pid, plan->left_out[i]->text);
+}
+
+static void say_started(const struct plan *plan, const Gpud__Started *started, bool each) {
+    for (size_t i = 0; i < plan->joining.count; i++) {
+        uint32_t pid = plan->joining.pids[i];
+        bool pending = false;
+        for (size_t j = 0; j < started->n_pending_pids; j++)
+            pending |= started->pending_pids[j] == pid;
+        if (pending)
+            say("process %" PRIu32 " is not recording yet; it will be from its first CUDA, NVTX or "
+                "gpud call, or once its running kernels and copies let CUPTI start",
+                pid);
+        else if (each)
+            say_outcome(pid, "is recording");
+    }
+    printf("%" PRIu64 "\n", started->session);
+}
+
+#define TRY_AGAIN (-1)
+
+/* Processes that are named start together or not at all. Of those that options choose, all that can
+ * be reached do. Returns the exit status, or TRY_AGAIN. */
+static int try_to_start(struct daemon_link *link, const struct arguments *arguments,
+                        const struct selection *targets, bool last_attempt) {
+    struct failure failure;
+    __attribute__((cleanup(free_plan))) struct plan plan = {NULL};
+    if (attach(link, targets, &plan, &failure) < 0)
+        return say_failure(&failure);
+    bool chosen = selection_is_asked(arguments);
+    if (!plan.joining.count || (plan.left_out_count && !chosen)) {
+        if (plan.left_out[0]->code == ESTALE && !last_attempt)
+            return TRY_AGAIN;
+        say_refusals(&plan);
+        for (size_t i = 0; i < plan.joining.count; i++)
+            say_outcome(plan.joining.pids[i],
+                        "can be traced, but no session was started without the others");
+        return EXIT_FAILURE;
+    }
+
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    int r = begin_session(link, arguments, &plan, &reply, &failure);
+    if ((r == -ENOTCONN || r == -ESRCH) && !last_attempt)
+        return TRY_AGAIN;
+    say_refusals(&plan);
+    if (r < 0)
+        return say_failure(&failure);
+    say_started(&plan, reply->started, chosen || targets->count > 1);
+    return EXIT_SUCCESS;
+}
+
+static int find_targets(struct daemon_link *link, const struct arguments *arguments,
+                        struct selection *targets, struct failure *failure) {
+    if (!selection_is_asked(arguments))
+        return link->shares_pids ? check_for_launchers(link, targets, failure) : 0;
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    int r = selection_list(link, &reply, failure);
+    return r < 0 ? r : selection_apply(arguments, reply->process_list, true, targets, failure);
 }
 
 int command_start(const struct arguments *arguments) {
-    if (arguments->count == 0)
-        return say_usage("start", "name a process by its PID, as gpuctl ps shows it");
-    AUTO_FREE uint32_t *pids = arguments_pids(arguments);
-    if (!pids)
+    if (!arguments->count && !arguments->gpus && !arguments->match && !arguments->cgroup)
+        return say_usage("start",
+                         "name a process by its PID, as gpuctl ps shows it, or choose with "
+                         "--gpu, --match or --cgroup");
+    struct selection targets;
+    if (!selection_parse(arguments, &targets))
         return EXIT_USAGE;
-
-    Gpud__Options options = arguments->tracing;
-    Gpud__StartRequest request = GPUD__START_REQUEST__INIT;
-    request.n_pids = (size_t)arguments->count;
-    request.pids = pids;
-    request.options = &options;
-    request.duration_ms = arguments->duration_ms;
 
     struct failure failure;
     AUTO_UNLINK struct daemon_link link = NO_DAEMON_LINK;
-    AUTO_MESSAGE Gpud__Message *reply = NULL;
     if (daemon_link_open(&link, arguments->socket, &failure) < 0 ||
-        start(&link, &request, &reply, &failure) < 0)
+        find_targets(&link, arguments, &targets, &failure) < 0)
         return say_failure(&failure);
-
-    for (size_t i = 0; i < reply->started->n_pending_pids; i++)
-        say("process %" PRIu32
-            " is not recording yet; it will be from its first CUDA, NVTX or gpud "
-            "call, or once its running kernels and copies let CUPTI start. If it is a launcher, "
-            "start its children instead: see gpuctl ps",
-            reply->started->pending_pids[i]);
-    printf("%" PRIu64 "\n", reply->started->session);
-    return EXIT_SUCCESS;
+    int status = TRY_AGAIN;
+    for (int attempt = 1; status == TRY_AGAIN; attempt++)
+        status = try_to_start(&link, arguments, &targets, attempt == MAX_ATTEMPTS);
+    return status;
 }

@@ -2,6 +2,7 @@
 
 #include "message.h"
 #include "output_file.h"
+#include "selection.h"
 #include "summary.h"
 
 /* With no daemon there is nothing to stop, but a session can still be summarised and saved. */
@@ -13,13 +14,29 @@ static int deliver_stored(struct home *home, const struct arguments *arguments) 
     return summary_deliver(home, list.sessions[0], arguments);
 }
 
+/* If none of them is recording, their session may have ended by itself, and the daemon finds it. */
+static int choose_recording(struct daemon_link *link, const struct arguments *arguments,
+                            struct selection *targets, struct failure *failure) {
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    int r = selection_list(link, &reply, failure);
+    if (r == 0)
+        r = selection_apply(arguments, reply->process_list, false, targets, failure);
+    size_t count = 0;
+    for (size_t i = 0; i < targets->count && r == 0; i++)
+        if (selection_find(reply->process_list, targets->pids[i])->session)
+            targets->pids[count++] = targets->pids[i];
+    targets->count = count ? count : targets->count;
+    return r;
+}
+
 int command_stop(const struct arguments *arguments) {
-    if ((arguments->count > 0) == (arguments->session != 0))
-        return say_usage("stop", "give either PIDs or --session");
-    if (arguments->count && arguments->state_dir)
+    bool by_process = arguments->count || arguments->gpus || arguments->match || arguments->cgroup;
+    if (by_process == (arguments->session != 0) || (arguments->tree && !by_process))
+        return say_usage("stop", "give either PIDs or --session, or choose as for start");
+    if (by_process && arguments->state_dir)
         return say_usage("stop", "--state-dir goes with --session");
-    AUTO_FREE uint32_t *pids = arguments_pids(arguments);
-    if (!pids)
+    struct selection targets;
+    if (!selection_parse(arguments, &targets))
         return EXIT_USAGE;
 
     struct failure failure;
@@ -34,16 +51,21 @@ int command_stop(const struct arguments *arguments) {
     if (*home.directory)
         return deliver_stored(&home, arguments);
 
+    if (selection_is_asked(arguments) &&
+        choose_recording(&home.link, arguments, &targets, &failure) < 0)
+        return say_failure(&failure);
+
     Gpud__StopRequest request = GPUD__STOP_REQUEST__INIT;
     request.session = arguments->session;
-    request.n_pids = (size_t)arguments->count;
-    request.pids = pids;
+    request.n_pids = targets.count;
+    request.pids = targets.pids;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
     say_progress("stopping");
     int r = daemon_link_call(&home.link, MESSAGE(STOP_REQUEST, stop_request, &request),
                              GPUD__MESSAGE__BODY_SESSION_INFO, &reply, NULL, &failure);
     if (r == -ESRCH) {
-        say("%s; if its session has ended by itself, find it with gpuctl sessions, and use gpuctl "
+        say("%s; if it was started with --tree, add that, or else find its session with gpuctl "
+            "sessions, and use gpuctl "
             "stop --session ID",
             failure.text);
         return EXIT_FAILURE;

@@ -6,6 +6,7 @@
 #include "gate.h"
 #include "ranges.h"
 #include "records.h"
+#include "rival.h"
 #include "skew.h"
 #include "stream_names.h"
 #include "window.h"
@@ -275,7 +276,12 @@ static size_t list_callbacks(CUpti_CallbackDomain domain, struct callback *callb
 }
 
 bool calls_subscribe(void) {
-    if (!library_check(cupti.cuptiSubscribe(&subscriber, on_callback, NULL), "cuptiSubscribe"))
+    CUptiResult result = cupti.cuptiSubscribe(&subscriber, on_callback, NULL);
+    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+        rival_report();
+        return false;
+    }
+    if (!library_check(result, "cuptiSubscribe"))
         return false;
     captures = 0;
     list_callbacks(CUPTI_CB_DOMAIN_RUNTIME_API, runtime_callbacks);

@@ -1,5 +1,6 @@
 #include "library.h"
 
+#include "cupti_places.h"
 #include "driver.h"
 #include "loaded.h"
 #include "recorder.h"
@@ -23,94 +24,135 @@ static const struct symbol symbols[] = {
 };
 
 static void *handle;
+static char supplied_from[PATH_MAX]; /* if the daemon gave it */
+static int (*supply)(int major, char path[PATH_MAX]);
 
-static void *open_in(const char *directory, const char *below, int major) {
-    char path[PATH_MAX];
-    int length = snprintf(path, sizeof(path), "%s%slibcupti.so.%d", directory, below, major);
-    return length < PATH_MAX ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+/* The search for a library, and what it has turned down. */
+struct search {
+    void *library;
+    char why_not[512];
+};
+
+void library_set_supplier(int (*supplier)(int major, char path[PATH_MAX])) {
+    supply = supplier;
 }
 
-/* Beside the runtime in a toolkit and in CUDA 13's wheels; a wheel of its own in CUDA 12. */
-static void *open_near(const char *directory, const char *below, int major) {
-    static const char *const places[] = {"/", "/../../cuda_cupti/lib/", "/../extras/CUPTI/lib64/",
-                                         "/../../../extras/CUPTI/lib64/"};
-    void *library = NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(places) && directory && !library; i++) {
-        char place[64];
-        snprintf(place, sizeof(place), "%s%s", below, places[i]);
-        library = open_in(directory, place, major);
+static uint32_t version_of(void *library) {
+    uint32_t version = 0;
+    __typeof__(cuptiGetVersion) *get_version = dlsym(library, "cuptiGetVersion");
+    /* A failure here is reported later, by check_version. */
+    return !get_version ? 0 : get_version(&version) == CUPTI_SUCCESS ? version : OLDEST_VERSION;
+}
+
+static bool try_open(const char *path, int flags, struct search *search) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
+    uint32_t version = library ? version_of(library) : 0;
+    if (version >= OLDEST_VERSION && version < FIRST_UNKNOWN_VERSION) {
+        search->library = library;
+        return true;
     }
-    return library;
+    const char *error = library ? NULL : dlerror();
+    if (library)
+        snprintf(search->why_not, sizeof(search->why_not),
+                 "%.300s has version %u, and this gpud reads those of CUDA 12 and 13", path,
+                 version);
+    else if (error && (!*search->why_not || (*path == '/' && access(path, F_OK) == 0)))
+        snprintf(search->why_not, sizeof(search->why_not), "%s", error);
+    return false;
 }
 
-static void *open_installed(int major) {
-    void *library = open_in("", "", major);
-    if (!library)
-        library = open_near(secure_getenv("CUDA_HOME"), "/lib64", major);
-    return library ? library : open_near("/usr/local/cuda", "/lib64", major);
+static bool try_path(const char *path, void *search) {
+    return try_open(path, 0, search);
 }
 
-static void *open_best(void) {
+static bool try_supplied(int major, struct search *search) {
+    static int attempts;
+    char origin[PATH_MAX];
+    AUTO_CLOSE int fd = supply ? supply(major, origin) : -1;
+    if (fd < 0)
+        return false;
+    /* The loader knows a library by its path, and descriptors' numbers repeat. */
+    char path[96];
+    snprintf(path, sizeof(path), "/proc/thread-self/.%.*s/fd/%d", ++attempts,
+             "////////////////////////", fd);
+    if (!try_path(path, search))
+        return false;
+    snprintf(supplied_from, sizeof(supplied_from), "%s", origin);
+    loaded_rename(dlsym(search->library, "cuptiGetVersion"), "libcupti.so");
+    return true;
+}
+
+static bool try_release(int major, struct search *search) {
+    char soname[32];
+    snprintf(soname, sizeof(soname), "libcupti.so.%d", major);
+    return try_path(soname, search) ||
+           cupti_search_toolkits(secure_getenv("CUDA_HOME"), major, try_path, search) ||
+           try_supplied(major, search);
+}
+
+/* Only ever after CUDA has started: a library that is loaded later and needs CUPTI gets this copy.
+ */
+static void open_best(struct search *search) {
     char path[PATH_MAX];
-    if (loaded_find("libcupti.so", path))
-        return dlopen(path, RTLD_NOW | RTLD_NOLOAD);
+    if (loaded_find("libcupti.so", path) && try_open(path, RTLD_NOLOAD, search))
+        return;
     const char *named = secure_getenv("GPUD_CUPTI");
-    if (named && *named)
-        return dlopen(named, RTLD_NOW | RTLD_LOCAL);
-
-    void *library = NULL;
-    if (loaded_find(RUNTIME_PREFIX, path) && strchr(path, '/')) {
-        int major = (int)strtol(basename(path) + strlen(RUNTIME_PREFIX), NULL, 10);
-        *strrchr(path, '/') = '\0';
-        library = open_near(path, "", major);
-        if (!library)
-            library = open_installed(major);
+    if (named && *named) {
+        try_path(named, search);
+        return;
     }
+
+    int own = 0;
+    if (loaded_find(RUNTIME_PREFIX, path) && strchr(path, '/')) {
+        own = (int)strtol(basename(path) + strlen(RUNTIME_PREFIX), NULL, 10);
+        *strrchr(path, '/') = '\0';
+    }
+    if (own >= OLDEST_CUDA &&
+        (cupti_search_near(path, own, try_path, search) || try_release(own, search)))
+        return;
     /* A driver runs the CUPTI of its own major release, and older ones. */
-    for (int major = MIN(driver_major_version(), 13); major >= 12 && !library; major--)
-        library = open_installed(major);
-    return library;
+    for (int major = MIN(driver_major_version(), NEWEST_CUDA); major >= OLDEST_CUDA; major--)
+        if (major != own && try_release(major, search))
+            return;
 }
 
-static bool check_version(const char *path) {
+static bool check_version(void) {
     uint32_t version = 0;
     if (!library_check(cupti.cuptiGetVersion(&version), "cuptiGetVersion"))
         return false;
-    if (version < OLDEST_VERSION || version >= FIRST_UNKNOWN_VERSION) {
-        recorder_diagnose(SEVERITY_ERROR,
-                          "no GPU work is traced: %s has CUPTI version %u, and this gpud reads "
-                          "those of CUDA 12 and 13",
-                          path, version);
-        return false;
-    }
+    Dl_info info;
+    const char *path = dladdr((void *)cupti.cuptiGetVersion, &info) ? info.dli_fname : "?";
     bool checked = version <= NEWEST_CHECKED_VERSION;
-    recorder_diagnose(checked ? SEVERITY_INFO : SEVERITY_WARNING, "using CUPTI %u from %s%s",
-                      version, path,
+    recorder_diagnose(checked ? SEVERITY_INFO : SEVERITY_WARNING, "using CUPTI %u from %s%s%s",
+                      version, *supplied_from ? "the daemon's " : "",
+                      *supplied_from ? supplied_from : path,
                       checked ? "" : ", which is newer than any that gpud was checked with");
     return true;
 }
 
 bool library_load(void) {
-    void *library = handle ? handle : open_best();
-    if (!library) {
-        const char *why = dlerror();
+    struct search search = {handle};
+    if (!handle)
+        open_best(&search);
+    if (!search.library) {
         recorder_diagnose(
             SEVERITY_ERROR,
             "no GPU work is traced: CUPTI was not found (%s). Install it (pip install "
-            "nvidia-cuda-cupti, or the CUDA Toolkit), or set GPUD_CUPTI to its path",
-            why ? why : "the driver is older than CUDA 12");
+            "nvidia-cuda-cupti, or the CUDA Toolkit), or name it with GPUD_CUPTI, or with "
+            "cupti_dir "
+            "in gpud.conf",
+            *search.why_not ? search.why_not : "the driver is older than CUDA 12");
         return false;
     }
     const char *missing =
-        handle ? NULL : loaded_resolve(library, symbols, ARRAY_SIZE(symbols), &cupti);
+        handle ? NULL : loaded_resolve(search.library, symbols, ARRAY_SIZE(symbols), &cupti);
     if (missing) {
         recorder_diagnose(SEVERITY_ERROR, "no GPU work is traced: the process's CUPTI lacks %s",
                           missing);
         return false;
     }
-    handle = library;
-    Dl_info info;
-    return check_version(dladdr((void *)cupti.cuptiGetVersion, &info) ? info.dli_fname : "?");
+    handle = search.library;
+    return check_version();
 }
 
 bool library_check(CUptiResult result, const char *call) {
@@ -119,10 +161,6 @@ bool library_check(CUptiResult result, const char *call) {
     const char *name = NULL;
     if (cupti.cuptiGetResultString(result, &name) != CUPTI_SUCCESS || !name)
         name = "an unknown error";
-    bool taken = result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    recorder_diagnose(SEVERITY_ERROR, "%s failed with %s (%d)%s", call, name, (int)result,
-                      taken ? ": another profiler holds CUPTI in this process (torch.profiler "
-                              "keeps it once it has run)"
-                            : "");
+    recorder_diagnose(SEVERITY_ERROR, "%s failed with %s (%d)", call, name, (int)result);
     return false;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cupti.h>
+#include <limits.h>
 #include <stdbool.h>
 
 #define CUPTI_FUNCTIONS(X)               \
@@ -29,6 +30,10 @@ struct cupti_functions {
 
 /* Valid once library_load has succeeded. */
 extern struct cupti_functions cupti;
+
+/* Where a CUPTI comes from when the process has none for a release of CUDA. It returns a descriptor
+ * and gives the path that it is a copy of, or returns -1. */
+void library_set_supplier(int (*supplier)(int major, char path[PATH_MAX]));
 
 /* Says in the session's diagnostics which CUPTI it loaded, or why none. Call it under the
  * collector's lock, after CUDA has started. */

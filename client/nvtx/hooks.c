@@ -36,8 +36,8 @@ static struct text read_message(int32_t type, nvtxMessageValue_t message,
         return text_of(message.ascii);
     if (type == NVTX_MESSAGE_TYPE_UNICODE)
         return text_of_wide(message.unicode, buffer);
-    if (type == NVTX_MESSAGE_TYPE_REGISTERED && message.registered)
-        return *(const struct text *)message.registered;
+    if (type == NVTX_MESSAGE_TYPE_REGISTERED)
+        return *registry_text(message.registered);
     return (struct text){0};
 }
 
@@ -267,18 +267,44 @@ static const struct hook payload_hooks[] = {
     PAYLOAD_HOOK(RangeEndPayload, end_payload),
 };
 
-void nvtx_install(void *get_export_table) {
-    const NvtxExportTableCallbacks *callbacks =
-        ((NvtxGetExportTableFunc_t)get_export_table)(NVTX_ETID_CALLBACKS);
-    if (!callbacks)
-        return;
+static NvtxFunctionPointer *slot_of(const NvtxExportTableCallbacks *callbacks,
+                                    const struct hook *hook) {
+    NvtxFunctionTable table = NULL;
+    unsigned size = 0;
+    return callbacks->GetModuleFunctionTable(hook->module, &table, &size) && hook->slot < size
+               ? table[hook->slot]
+               : NULL;
+}
+
+bool nvtx_is_hook(void (*function)(void)) {
+    for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
+        if (hooks[i].function == function)
+            return true;
+    return false;
+}
+
+bool nvtx_is_taken(const void *callbacks) {
     for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
-        NvtxFunctionTable table = NULL;
-        unsigned size = 0;
-        if (callbacks->GetModuleFunctionTable(hooks[i].module, &table, &size) &&
-            hooks[i].slot < size && table[hooks[i].slot])
-            *table[hooks[i].slot] = hooks[i].function;
+        NvtxFunctionPointer *slot = slot_of(callbacks, &hooks[i]);
+        if (slot && *slot && !nvtx_is_hook(*slot))
+            return true;
     }
+    return false;
+}
+
+void nvtx_install_in(const void *callbacks) {
+    /* Backwards, so that in a running thread no range begins whose end is not heard yet. */
+    for (size_t i = ARRAY_SIZE(hooks); i > 0; i--) {
+        NvtxFunctionPointer *slot = slot_of(callbacks, &hooks[i - 1]);
+        if (slot)
+            __atomic_store_n(slot, hooks[i - 1].function, __ATOMIC_RELEASE);
+    }
+}
+
+void nvtx_install(void *get_export_table) {
+    const void *callbacks = ((NvtxGetExportTableFunc_t)get_export_table)(NVTX_ETID_CALLBACKS);
+    if (callbacks)
+        nvtx_install_in(callbacks);
 }
 
 void nvtx_install_extension(void *module_info) {

@@ -187,7 +187,6 @@ static void put_members(struct reading *reading, const struct schema *schema, co
 
 /* Returns whether the element is text, and then gives it. */
 static bool read_text(const struct shape *shape, const uint8_t *data, struct text *text) {
-    const struct text *registered;
     switch (shape->form) {
     case FORM_CHARACTERS:
         *text = text_of_bytes((const char *)data, strnlen((const char *)data, shape->size));
@@ -196,8 +195,7 @@ static bool read_text(const struct shape *shape, const uint8_t *data, struct tex
         *text = text_of(read_pointer(data));
         return true;
     case FORM_REGISTERED:
-        registered = read_pointer(data);
-        *text = registered ? *registered : (struct text){0};
+        *text = read_pointer(data) ? *registry_text(read_pointer(data)) : (struct text){0};
         return true;
     default:
         return false;

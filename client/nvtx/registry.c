@@ -2,7 +2,9 @@
 
 #include "client.h"
 
+#include <stddef.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define STRING_BUCKETS 4096
 #define MAX_REGISTERED_BYTES (16 << 20)
@@ -31,26 +33,47 @@ static size_t registered_bytes;
 static _Atomic(struct domain *) domains;
 static struct domain default_domain;
 
+/* All handles lie in one mapping, so that ours can be told from others without reading them. */
+static _Atomic(char *) arena;
+
 static void *allocate(size_t size) {
-    if (registered_bytes + size > MAX_REGISTERED_BYTES)
+    if (!arena) {
+        char *mapped = mmap(NULL, MAX_REGISTERED_BYTES, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        arena = mapped == MAP_FAILED ? NULL : mapped;
+    }
+    size = roundup(size, _Alignof(max_align_t));
+    if (!arena || registered_bytes + size > MAX_REGISTERED_BYTES)
         return NULL;
     registered_bytes += size;
-    return calloc(1, size);
+    return arena + registered_bytes - size;
+}
+
+static bool is_ours(const void *handle) {
+    const char *start = arena;
+    return start && (uintptr_t)handle - (uintptr_t)start < MAX_REGISTERED_BYTES;
+}
+
+/* These hashes only have to differ from those of other texts. */
+#define FIXED_TEXT(words, hash) \
+    { words, hash, sizeof(words) - 1 }
+static const struct text over_limit =
+    FIXED_TEXT("(name not kept: over 16 MiB of NVTX strings are registered)", 1);
+static const struct text unknown = FIXED_TEXT("(unknown: registered before gpud came)", 2);
+
+const struct text *registry_text(const void *handle) {
+    return is_ours(handle) || handle == &over_limit ? handle : &unknown;
 }
 
 static const struct text *intern(const struct text *text) {
-    static struct text over_limit;
     _Atomic(struct string *) *bucket = &strings[text->hash % STRING_BUCKETS];
     for (struct string *string = *bucket; string; string = string->next)
         if (string->text.hash == text->hash && string->text.length == text->length)
             return &string->text;
 
     struct string *string = allocate(sizeof(*string) + text->length);
-    if (!string) {
-        if (!over_limit.bytes)
-            over_limit = text_of("(name not kept: over 16 MiB of NVTX strings are registered)");
+    if (!string)
         return &over_limit;
-    }
     string->text = *text;
     if (text->bytes)
         string->text.bytes = memcpy(string->bytes, text->bytes, text->length);
@@ -60,6 +83,7 @@ static const struct text *intern(const struct text *text) {
 }
 
 const struct text *registry_string(const struct text *text) {
+    BORROW_THREAD();
     client_lock();
     const struct text *interned = intern(text);
     client_unlock();
@@ -67,6 +91,7 @@ const struct text *registry_string(const struct text *text) {
 }
 
 struct domain *registry_domain(const struct text *name) {
+    BORROW_THREAD();
     client_lock();
     const struct text *interned = intern(name);
     struct domain *domain = domains;
@@ -82,18 +107,18 @@ struct domain *registry_domain(const struct text *name) {
 }
 
 const struct text *registry_domain_name(const struct domain *domain) {
-    return domain ? domain->name : NULL;
+    return !domain ? NULL : is_ours(domain) ? domain->name : &unknown;
 }
 
 static struct category *find_category(const struct domain *domain, uint32_t number) {
-    struct category *category = (domain ? domain : &default_domain)->categories;
+    struct category *category = (is_ours(domain) ? domain : &default_domain)->categories;
     while (category && category->number != number)
         category = category->next;
     return category;
 }
 
 void registry_name_category(struct domain *domain, uint32_t category, const struct text *name) {
-    if (!domain)
+    if (!is_ours(domain))
         domain = &default_domain;
     client_lock();
     struct category *entry = find_category(domain, category);

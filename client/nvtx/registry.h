@@ -1,6 +1,8 @@
 /* What an application registers with NVTX once and refers to later: domains, strings and category
  * names. All of it is kept for the life of the process, in or out of a session, so a handle never
- * dangles. Equal strings share one handle. Any thread may call these; look-ups take no lock. */
+ * dangles. Equal strings share one handle. Any thread may call these; look-ups take no lock.
+ *
+ * A handle from before an attach is NULL or another tool's. Such a handle is never read. */
 #pragma once
 
 #include "text.h"
@@ -13,6 +15,9 @@ const struct text *registry_domain_name(const struct domain *domain);
 
 /* Past 16 MiB of registered text, returns one fixed string that says so. */
 const struct text *registry_string(const struct text *text);
+
+/* The text of a string's handle, or one that says that it is unknown. */
+const struct text *registry_text(const void *handle);
 
 void registry_name_category(struct domain *domain, uint32_t category, const struct text *name);
 const struct text *registry_category_name(const struct domain *domain, uint32_t category);

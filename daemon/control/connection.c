@@ -67,6 +67,16 @@ struct connection *connection_find(uint64_t id) {
     return connection;
 }
 
+struct connection *connection_of(const struct process_ref *process) {
+    struct connection *connection;
+    /* A child may keep the socket of an earlier process that had this PID. */
+    LIST_FOREACH (connection, &connections, link)
+        if (connection->traceable && connection->peer.process.pid == process->pid &&
+            !procfs_has_ended(&connection->peer.process))
+            break;
+    return connection;
+}
+
 static void on_ready(uv_poll_t *poll, int status, int events);
 
 static void write_output(struct connection *connection) {
@@ -185,7 +195,7 @@ static uint64_t count_of_user(uid_t uid) {
     return count;
 }
 
-void connection_open(struct daemon *daemon, int fd) {
+static void open_socket(struct daemon *daemon, int fd, bool adopted) {
     static uint64_t last_id;
     struct ucred credentials;
     socklen_t size = sizeof(credentials);
@@ -199,9 +209,10 @@ void connection_open(struct daemon *daemon, int fd) {
     connection->daemon = daemon;
     connection->id = ++last_id;
     connection->fd = fd;
+    connection->adopted = adopted;
     connection->poll.data = connection;
     connection->peer = (struct peer){
-        procfs_hold_peer(fd, credentials.pid), credentials.uid,
+        procfs_hold_peer(fd, credentials.pid), credentials.uid, credentials.gid,
         credentials.uid == 0 || is_in_group(fd, credentials.gid, daemon->config.admin_group)};
     frame_reader_init(&connection->reader, FRAME_REQUEST_MAX_BYTES);
     STAILQ_INIT(&connection->output);
@@ -215,4 +226,12 @@ void connection_open(struct daemon *daemon, int fd) {
                           (unsigned long long)daemon->config.connections_per_user);
     else
         connection_read(connection);
+}
+
+void connection_open(struct daemon *daemon, int fd) {
+    open_socket(daemon, fd, false);
+}
+
+void connection_adopt(struct daemon *daemon, int fd) {
+    open_socket(daemon, fd, true);
 }

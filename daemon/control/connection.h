@@ -14,6 +14,7 @@
 struct peer {
     struct process_ref process;
     uid_t uid;
+    gid_t gid;
     bool admin; /* may act on every user's processes and sessions */
 };
 
@@ -37,6 +38,9 @@ struct connection {
     struct daemon *daemon;
     uint64_t id; /* never reused, unlike the address */
     struct peer peer;
+    /* It came from an attach, perhaps out of a container, and so may make no requests. */
+    bool adopted;
+    int cupti_copies;
 
     /* What the peer has said of itself. */
     bool greeted;
@@ -65,7 +69,11 @@ extern struct connection_list connections;
 
 /* Takes over an accepted socket, and reads what has already come. */
 void connection_open(struct daemon *daemon, int fd);
+/* The same for a socket that an attach has brought. */
+void connection_adopt(struct daemon *daemon, int fd);
 struct connection *connection_find(uint64_t id);
+/* The connection over which a live process can be traced, or NULL. */
+struct connection *connection_of(const struct process_ref *process);
 /* Reads now, without waiting for the loop to come round. */
 void connection_read(struct connection *connection);
 void connection_close(struct connection *connection);

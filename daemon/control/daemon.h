@@ -9,6 +9,7 @@
 struct daemon {
     uv_loop_t *loop;
     struct config config;
+    const char *attach_socket; /* NULL if the daemon runs the attach helper itself */
     int64_t start_ns;
     bool stopping;
 };

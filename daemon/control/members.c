@@ -1,9 +1,12 @@
 #include "members.h"
 
+#include "attach_requests.h"
 #include "log.h"
 
 /* Row ids have room for 2^23 process images. */
 #define MAX_PROCESSES 1000000
+/* A process that is ending closes its socket first. */
+#define REPEAT_AFTER_NS (100 * NS_PER_MS)
 
 enum member_state {
     MEMBER_EXPECTED,
@@ -21,6 +24,7 @@ struct member {
     struct process_ref process;
     struct connection *connection; /* from ASKED to READY */
     int64_t missed_since_ns;       /* if it connected after the session was reported as started */
+    int64_t repeat_at_ns;          /* when to attach again, or 0 */
     bool gone;                     /* its end is already in the store, if not its status */
 };
 
@@ -87,6 +91,8 @@ struct session *member_session(const struct member *member) {
 
 static void leave(struct member *member, enum departure departure) {
     ingest_detach(member->session->ingest, member->number, departure);
+    if (departure == DEPARTURE_GONE && member->connection->adopted)
+        member->repeat_at_ns = monotonic_ns() + REPEAT_AFTER_NS;
     member->connection->member = NULL;
     member->connection = NULL;
     member->state = MEMBER_LEFT;
@@ -256,6 +262,16 @@ void members_reap(struct session *session) {
             store_exit(member);
             forget(member);
         }
+    }
+}
+
+void members_attach_again(struct session *session) {
+    struct member *member;
+    LIST_FOREACH (member, &session->members, link) {
+        if (!member->repeat_at_ns || monotonic_ns() < member->repeat_at_ns)
+            continue;
+        member->repeat_at_ns = 0;
+        attach_requests_repeat(session, &member->process, member->number);
     }
 }
 

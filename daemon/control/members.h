@@ -4,7 +4,8 @@
  *
  * A process that has the session in its environment sends Join unasked, and is READY at once. A
  * member that has left is kept until its process ends: that brings the exit status, and if it has
- * called exec instead, the new image becomes a new member. */
+ * called exec instead, the new image becomes a new member, by another attach if the old one came by
+ * one. */
 #pragma once
 
 #include "session.h"
@@ -21,6 +22,7 @@ struct session *member_session(const struct member *member);
 /* For session.c, in this order. */
 void members_start(struct session *session);
 void members_reap(struct session *session);
+void members_attach_again(struct session *session);
 void members_stop(struct session *session);
 void members_give_up(struct session *session);
 void members_free(struct session *session);

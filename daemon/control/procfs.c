@@ -141,3 +141,9 @@ void procfs_describe(const struct process_ref *ref, struct process_facts *facts)
     procfs_parse_cgroup(cgroup, facts);
     snprintf(facts->command, sizeof(facts->command), "%.*s", (int)strcspn(name, "\n"), name);
 }
+
+unsigned procfs_yama_scope(void) {
+    char text[16];
+    read_small_file("/proc/sys/kernel/yama/ptrace_scope", text, sizeof(text));
+    return (unsigned)strtoul(text, NULL, 10);
+}

@@ -26,3 +26,6 @@ int procfs_owner(pid_t pid, uid_t *uid);
 void procfs_describe(const struct process_ref *ref, struct process_facts *facts);
 /* Finds a Slurm job, a Kubernetes pod and a container in the text of /proc/PID/cgroup. */
 void procfs_parse_cgroup(const char *text, struct process_facts *facts);
+
+/* kernel.yama.ptrace_scope, or 0 without Yama. */
+unsigned procfs_yama_scope(void);

@@ -1,5 +1,6 @@
 #include "requests.h"
 
+#include "access.h"
 #include "log.h"
 #include "lookups.h"
 #include "members.h"
@@ -8,8 +9,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
-
-#define MAX_PIDS 1024
 
 static void note_unclaimed(const struct session *session) {
     uint32_t pids[MAX_PIDS];
@@ -45,47 +44,16 @@ static int refuse_pid(struct connection *connection, int code, uint32_t pid, con
     return code;
 }
 
-static bool is_connected(pid_t pid) {
-    struct connection *connection;
-    LIST_FOREACH (connection, &connections, link)
-        if (connection->traceable && connection->peer.process.pid == pid)
-            return true;
-    return false;
-}
-
-/* Holds a process that the caller may act on, or answers with the reason. */
-static int hold_target(struct connection *connection, uint32_t pid, struct process_ref *process) {
-    int r = pid == 0 || pid > INT_MAX ? -ESRCH : procfs_hold((pid_t)pid, process);
-    if (r == -EINVAL)
-        return refuse_pid(connection, r, pid, "is a thread; give the PID of its process");
-    if (r == -ESRCH)
-        return refuse_pid(connection, r, pid, "does not exist, or has ended");
-    if (r < 0)
-        return refuse_pid(connection, r, pid, "cannot be opened: %s", strerror(-r));
-
-    uid_t owner = 0;
-    if (procfs_owner((pid_t)pid, &owner) == 0 && peer_may_touch(&connection->peer, owner))
-        return 0;
-    procfs_let_go(process);
-    return refuse_pid(connection, -EPERM, pid,
-                      "belongs to another user; only that user or an administrator may trace it");
-}
-
 static int check_startable(struct connection *connection, const Gpud__StartRequest *request,
-                           uint32_t pid) {
-    const struct session *other = members_session_of((pid_t)pid);
-    if (other && other->state <= SESSION_RECORDING && !other->stop_wanted)
-        return refuse_pid(connection, -EALREADY, pid,
-                          "is already in session %" PRIu64 "; stop that first", other->id);
-    if (other && other->state != SESSION_SEALING)
-        return refuse_pid(connection, -EALREADY, pid,
-                          "is in session %" PRIu64 ", which is stopping; try again", other->id);
-    if (!request->wait && !request->launched && !is_connected((pid_t)pid))
-        return refuse_pid(connection, -ENOTCONN, pid, "is not connected to this daemon");
-    return 0;
+                           const struct process_ref *process) {
+    struct failure failure;
+    int r = access_check_free(process->pid, &failure);
+    if (r == 0 && !request->wait && !request->launched && !connection_of(process))
+        r = fail(&failure, -ENOTCONN, "is not connected to this daemon");
+    return r < 0 ? refuse_pid(connection, r, (uint32_t)process->pid, "%s", failure.text) : 0;
 }
 
-static int check_room(struct connection *connection, const Gpud__StartRequest *request) {
+static int check_room(struct connection *connection) {
     uint64_t count = 0;
     const struct session *session;
     LIST_FOREACH (session, &sessions, link)
@@ -93,9 +61,6 @@ static int check_room(struct connection *connection, const Gpud__StartRequest *r
 
     if (connection->daemon->stopping)
         connection_send_error(connection, -ESHUTDOWN, "the daemon is stopping");
-    else if (request->n_pids > MAX_PIDS)
-        connection_send_error(connection, -E2BIG, "a request may name at most %d processes",
-                              MAX_PIDS);
     else if (count >= connection->daemon->config.sessions_per_user)
         connection_send_error(connection, -EDQUOT,
                               "you have %" PRIu64 " sessions recording, which is the limit "
@@ -120,20 +85,19 @@ static void let_targets_go(struct targets *targets) {
 static int hold_targets(struct connection *connection, const uint32_t *pids, size_t count,
                         struct targets *targets) {
     uint32_t own = (uint32_t)connection->peer.process.pid;
-    if (count && connection->inner_pid && (uint32_t)connection->inner_pid != own) {
-        connection_send_error(connection, -EXDEV,
-                              "gpuctl is in another PID namespace than the daemon, where its PIDs "
-                              "name other processes; run both on the same side of the container");
-        return -EXDEV;
-    }
-    for (size_t i = 0; i < MIN(MAX(count, 1), MAX_PIDS); i++) {
+    if (!access_takes_pids(connection, count))
+        return -EINVAL;
+    for (size_t i = 0; i < MAX(count, 1); i++) {
         uint32_t pid = count ? pids[i] : own;
         bool repeated = false;
         for (size_t j = 0; j < targets->count; j++)
             repeated |= targets->list[j].pid == (pid_t)pid;
-        int r = repeated ? 0 : hold_target(connection, pid, &targets->list[targets->count]);
+        struct failure failure;
+        int r = repeated
+                    ? 0
+                    : access_hold(&connection->peer, pid, &targets->list[targets->count], &failure);
         if (r < 0)
-            return r;
+            return refuse_pid(connection, r, pid, "%s", failure.text);
         targets->count += !repeated;
     }
     return 0;
@@ -141,11 +105,11 @@ static int hold_targets(struct connection *connection, const uint32_t *pids, siz
 
 void requests_start(struct connection *connection, const Gpud__StartRequest *request) {
     __attribute__((cleanup(let_targets_go))) struct targets targets = {0};
-    if (check_room(connection, request) < 0 ||
+    if (check_room(connection) < 0 ||
         hold_targets(connection, request->pids, request->n_pids, &targets) < 0)
         return;
     for (size_t i = 0; i < targets.count; i++)
-        if (check_startable(connection, request, (uint32_t)targets.list[i].pid) < 0)
+        if (check_startable(connection, request, &targets.list[i]) < 0)
             return;
 
     struct process_facts first;
@@ -163,6 +127,10 @@ void requests_start(struct connection *connection, const Gpud__StartRequest *req
     }
     for (size_t i = 0; i < targets.count; i++)
         members_expect(session, procfs_hold_again(&targets.list[i]), request->command);
+    for (size_t i = 0; i < MIN(request->n_left_out, MAX_PIDS); i++)
+        ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_WARNING,
+                        "process %u was chosen too, but is not traced: it %.300s",
+                        request->left_out[i]->pid, request->left_out[i]->text);
     connection->awaited = AWAIT_STARTED;
     connection->awaited_session = session;
 }
@@ -212,33 +180,6 @@ void requests_stop(struct connection *connection, const Gpud__StopRequest *reque
     connection->awaited = AWAIT_STOPPED;
     connection->awaited_session = session;
     session_stop(session);
-}
-
-void requests_list_processes(struct connection *connection) {
-    size_t count = 0;
-    struct connection *other;
-    LIST_FOREACH (other, &connections, link)
-        count++;
-    AUTO_FREE Gpud__ProcessInfo *infos = must_allocate((count + 1) * sizeof(*infos));
-    AUTO_FREE Gpud__ProcessInfo **pointers =
-        must_allocate((count + 1) * sizeof(Gpud__ProcessInfo *));
-
-    Gpud__ProcessList list = GPUD__PROCESS_LIST__INIT;
-    list.processes = pointers;
-    LIST_FOREACH (other, &connections, link) {
-        if (!other->traceable || !peer_may_touch(&connection->peer, other->peer.uid))
-            continue;
-        Gpud__ProcessInfo *info = &infos[list.n_processes];
-        gpud__process_info__init(info);
-        info->pid = (uint32_t)other->peer.process.pid;
-        info->uid = other->peer.uid;
-        info->command = other->command;
-        info->session = other->member ? member_session(other->member)->id : 0;
-        info->cupti = other->cupti;
-        info->detail = other->cupti_detail;
-        pointers[list.n_processes++] = info;
-    }
-    connection_send(connection, MESSAGE(PROCESS_LIST, process_list, &list), -1);
 }
 
 static enum awaited stop_awaiting(struct connection *connection) {

@@ -6,7 +6,6 @@
 
 void requests_start(struct connection *connection, const Gpud__StartRequest *request);
 void requests_stop(struct connection *connection, const Gpud__StopRequest *request);
-void requests_list_processes(struct connection *connection);
 
 /* From session.c. After requests_on_finished, no connection refers to the session. */
 void requests_on_started(struct session *session);

@@ -1,8 +1,12 @@
 #include "router.h"
 
+#include "attach_requests.h"
+#include "checkup.h"
 #include "lookups.h"
 #include "members.h"
+#include "process_list.h"
 #include "requests.h"
+#include "supply.h"
 
 static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
     if (hello->version < 1 || hello->version > PROTOCOL_VERSION) {
@@ -48,6 +52,9 @@ static bool route_traced(struct connection *connection, Gpud__Message **message,
     case GPUD__MESSAGE__BODY_ERROR:
         members_on_failure(connection, m->error->text);
         return true;
+    case GPUD__MESSAGE__BODY_CUPTI_REQUEST:
+        supply_on_request(connection, m->cupti_request);
+        return true;
     case GPUD__MESSAGE__BODY_PRESENCE:
         connection->cupti = m->presence->cupti;
         snprintf(connection->cupti_detail, sizeof(connection->cupti_detail), "%s",
@@ -67,7 +74,13 @@ static void route_request(struct connection *connection, const Gpud__Message *me
         requests_stop(connection, message->stop_request);
         break;
     case GPUD__MESSAGE__BODY_PROCESSES_REQUEST:
-        requests_list_processes(connection);
+        process_list_begin(connection, message->processes_request);
+        break;
+    case GPUD__MESSAGE__BODY_ATTACH_REQUEST:
+        attach_requests_begin(connection, message->attach_request);
+        break;
+    case GPUD__MESSAGE__BODY_DOCTOR_REQUEST:
+        checkup_begin(connection, message->doctor_request);
         break;
     case GPUD__MESSAGE__BODY_OPEN_REQUEST:
         lookups_begin(connection, LOOKUP_OPEN, message->open_request->session);
@@ -97,6 +110,9 @@ void router_on_message(struct connection *connection, Gpud__Message **message, i
         on_hello(connection, (*message)->hello);
     else if (connection->traceable && route_traced(connection, message, passed_fd))
         return;
+    else if (connection->adopted)
+        connection_reject(connection, -EPERM,
+                          "a connection that an attach made is only for being traced");
     else if (connection->awaited != AWAIT_NOTHING)
         connection_reject(connection, -EPROTO, "a request came before the last one was answered");
     else

@@ -90,6 +90,7 @@ static void advance(struct session *session) {
     }
     if (session->state == SESSION_RECORDING) {
         members_reap(session);
+        members_attach_again(session);
         if (ingest_log_is_too_long(session->ingest))
             live_queries_end(session->id);
         if (should_stop(session))
@@ -138,6 +139,7 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
     made->daemon = daemon;
     made->token = token | 1;
     made->uid = requester->peer.uid;
+    made->gid = requester->peer.gid;
     made->by_admin = requester->peer.admin;
     made->duration_ms = MIN(request->duration_ms, UINT32_MAX * UINT64_C(1000));
     gpud__options__init(&made->options);

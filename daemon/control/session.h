@@ -22,6 +22,7 @@ struct session {
     uint64_t id; /* 0 while opening */
     uint64_t token;
     uid_t uid;
+    gid_t gid;
     bool by_admin;
     Gpud__Options options;
     struct ingest *ingest;
@@ -29,6 +30,7 @@ struct session {
     /* members.c's. */
     LIST_HEAD(, member) members;
     uint32_t last_process;
+    uint32_t repeated_attaches;
     /* Under `gpuctl run`: the connection that will bring the command's exit status, the command's
      * PID, and its latest image. Otherwise 0. */
     uint64_t launcher_id;

@@ -3,14 +3,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-int fail(struct failure *failure, int error, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(failure->text, sizeof(failure->text), format, arguments);
-    va_end(arguments);
-    return error;
-}
-
 int fail_database(struct failure *failure, sqlite3 *db, const char *doing) {
     int code = sqlite3_errcode(db) & 0xff;
     int system_error = sqlite3_system_errno(db);

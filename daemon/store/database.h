@@ -1,8 +1,7 @@
-/* What all code that touches SQLite shares: the format's marks, cleanup attributes, and failures
- * that carry their explanation. */
+/* What all code that touches SQLite shares: the format's marks, cleanup attributes and failures. */
 #pragma once
 
-#include "base.h"
+#include "failure.h"
 
 #include <sqlite3.h>
 
@@ -13,14 +12,7 @@
 #define STATE_COMPLETE "complete"
 #define STATE_INTERRUPTED "interrupted"
 
-/* A function that takes one of these fills it whenever it returns a negative errno. */
-struct failure {
-    char text[1024];
-};
-
-/* Both return `error`, or an errno that stands for SQLite's code: -EBADMSG if the file is not as
- * it should be. */
-int fail(struct failure *failure, int error, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Returns an errno that stands for SQLite's code: -EBADMSG if the file is not as it should be. */
 int fail_database(struct failure *failure, sqlite3 *db, const char *doing);
 
 int database_exec(sqlite3 *db, const char *sql, const char *doing, struct failure *failure);

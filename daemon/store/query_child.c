@@ -111,7 +111,9 @@ void query_child_main(const char *store_path, uint64_t deadline_ms) {
     struct failure failure;
     struct reader *reader = NULL;
     int opened = reader_open_path(store_path, "the session's store", &reader, &failure);
-    int confined = sandbox_enter();
+    int confined = sandbox_drop_root();
+    if (confined == 0)
+        confined = sandbox_enter();
     if (confined < 0)
         opened = fail(&failure, confined,
                       "cannot confine a live query (%s); run it after the "

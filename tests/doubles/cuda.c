@@ -115,6 +115,13 @@ static void read_visible_devices(void) {
         visible[visible_count++] = (int)strtol(at, &at, 10);
 }
 
+static void announce_use(uint32_t device) {
+    char path[PATH_MAX];
+    const char *directory = getenv(DOUBLE_NODE_VARIABLE);
+    snprintf(path, sizeof(path), "%s/%d.%d", directory ? directory : "", getpid(), visible[device]);
+    AUTO_CLOSE int fd = directory ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644) : -1;
+}
+
 CUresult cuInit(unsigned flags) {
     if (initialised_in)
         return initialised_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
@@ -124,6 +131,7 @@ CUresult cuInit(unsigned flags) {
     int (*inject)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
     if (inject)
         inject();
+    announce_use(0);
     initialised_in = getpid();
     return CUDA_SUCCESS;
 }
@@ -155,6 +163,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
 
 /* A context is the address of its device's entry. */
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    announce_use((uint32_t)device);
     *context = (CUcontext)&visible[device];
     return CUDA_SUCCESS;
 }

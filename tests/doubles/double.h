@@ -15,6 +15,11 @@
 /* A device's UUID is sixteen bytes of this plus its index on the node. */
 #define DOUBLE_UUID_BYTE 0xa0
 
+/* A directory in which the driver leaves a file, PID.GPU, for NVML to list. Each test has its own,
+ * so that none sees another's processes. */
+#define DOUBLE_NODE_VARIABLE "DOUBLE_NODE"
+#define DOUBLE_PROCESS_BYTES (512 << 20)
+
 /* Test programs change these while they run. */
 struct double_knobs {
     _Atomic(const char *) failing; /* the CUPTI function that fails */

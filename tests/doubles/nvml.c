@@ -1,7 +1,10 @@
 /* The stand-in for libnvidia-ml. See double.h. */
 #include "double.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <nvml.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -29,5 +32,38 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size) {
     unsigned two = (DOUBLE_UUID_BYTE + (unsigned)((char *)device - devices)) * 0x101;
     snprintf(uuid, size, "GPU-%04x%04x-%04x-%04x-%04x-%04x%04x%04x", two, two, two, two, two, two,
              two, two);
+    return NVML_SUCCESS;
+}
+
+const char *nvmlErrorString(nvmlReturn_t result) {
+    return result == NVML_ERROR_DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Unknown Error";
+}
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) {
+    snprintf(version, size, "580.0 (stand-in)");
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) {
+    const char *named = getenv("DOUBLE_DRIVER_VERSION");
+    *version = named ? (int)strtol(named, NULL, 10) : 13000;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                                     nvmlProcessInfo_t *infos) {
+    const char *path = getenv(DOUBLE_NODE_VARIABLE);
+    DIR *directory = path ? opendir(path) : NULL;
+    unsigned found = 0;
+    for (const struct dirent *entry; directory && found < *count && (entry = readdir(directory));) {
+        char *rest;
+        pid_t pid = (pid_t)strtol(entry->d_name, &rest, 10);
+        if (pid > 0 && strtol(rest + 1, NULL, 10) == (char *)device - devices &&
+            (kill(pid, 0) == 0 || errno == EPERM))
+            infos[found++] = (nvmlProcessInfo_t){(unsigned)pid, DOUBLE_PROCESS_BYTES};
+    }
+    if (directory)
+        closedir(directory);
+    *count = found;
     return NVML_SUCCESS;
 }

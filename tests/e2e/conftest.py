@@ -11,6 +11,9 @@ def doubles(node):
     assert (BUILD / "doubles").is_dir(), "build with -DGPUD_TESTS=ON, as scripts/test does"
     path = node.env.get("LD_LIBRARY_PATH")
     node.env["LD_LIBRARY_PATH"] = f"{BUILD / 'doubles'}{':' + path if path else ''}"
+    (gpus := node.directory / "gpus").mkdir()
+    gpus.chmod(0o777)
+    node.env["DOUBLE_NODE"] = str(gpus)
     node.env.pop("CUDA_VISIBLE_DEVICES", None)
     node.env.pop("RANK", None)
     # LeakSanitizer misreads the thread-local blocks of a library that was loaded late, and crashes.

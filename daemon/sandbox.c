@@ -18,7 +18,7 @@ static const char *const allowed_calls[] = {
     "exit_group",
 };
 
-static int drop_root(void) {
+int sandbox_drop_root(void) {
     if (geteuid() != 0)
         return 0;
     if (setgroups(0, NULL) < 0 || setresgid(NOBODY, NOBODY, NOBODY) < 0 ||
@@ -30,9 +30,6 @@ static int drop_root(void) {
 int sandbox_enter(void) {
     /* While it can still be read: SQL's date functions want the time zone. */
     tzset();
-    int r = drop_root();
-    if (r < 0)
-        return r;
     /* After the change of user, which resets both. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_DUMPABLE, 0);
@@ -40,6 +37,7 @@ int sandbox_enter(void) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     if (!filter)
         return -ENOMEM;
+    int r = 0;
     for (size_t i = 0; i < ARRAY_SIZE(allowed_calls) && r == 0; i++)
         r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(allowed_calls[i]),
                              0);

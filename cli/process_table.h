@@ -1,0 +1,35 @@
+/* The node's processes, as /proc shows them to the caller. gpuctl reads this and not the daemon,
+ * since these files can block, and so that nobody learns more than they could anyway. */
+#pragma once
+
+#include "base.h"
+
+struct process {
+    uint32_t pid;
+    uint32_t parent;
+    uint32_t uid;
+    char command[32];
+};
+
+struct process_table {
+    struct process *list; /* by PID */
+    size_t count;
+};
+
+#define AUTO_TABLE __attribute__((cleanup(process_table_free)))
+
+/* Without kernel threads and those that have ended. */
+struct process_table process_table_read(void);
+void process_table_free(struct process_table *table);
+const struct process *process_table_find(const struct process_table *table, uint32_t pid);
+bool process_table_descends(const struct process_table *table, uint32_t pid, uint32_t ancestor);
+
+bool process_read(uint32_t pid, struct process *process);
+/* Whether one entry of its file holds both texts. `separator` ends each entry. */
+bool process_mentions(uint32_t pid, const char *file, int separator, const char *first,
+                      const char *second);
+bool process_maps(uint32_t pid, const char *text);
+/* Its arguments with spaces between, for the caller to free. */
+char *process_command_line(uint32_t pid);
+/* Whether it is in the cgroup or below. `name` is a path, or whole parts from anywhere in one. */
+bool process_is_in_cgroup(uint32_t pid, const char *name);

@@ -1,0 +1,31 @@
+/* Which processes a command is about: PIDs, --tree, --gpu, --match and --cgroup. */
+#pragma once
+
+#include "arguments.h"
+#include "daemon_link.h"
+#include "process_table.h"
+
+#define MAX_SELECTED 1024
+
+struct selection {
+    uint32_t pids[MAX_SELECTED];
+    size_t count;
+};
+
+/* Whether any option widens or narrows the PIDs. */
+bool selection_is_asked(const struct arguments *arguments);
+/* The PIDs alone, without repeats. Says what is wrong, and returns false, on wrong usage. */
+bool selection_parse(const struct arguments *arguments, struct selection *selection);
+
+/* Replaces the PIDs by those of the processes that the options choose. With `gpu_only`, those that
+ * use no GPU are left out, with a word for each. `known` is the daemon's list, with NVML's. */
+int selection_apply(const struct arguments *arguments, const Gpud__ProcessList *known,
+                    bool gpu_only, struct selection *selection, struct failure *failure);
+
+/* Asks the daemon for that list. */
+int selection_list(struct daemon_link *link, Gpud__Message **reply, struct failure *failure);
+const Gpud__ProcessInfo *selection_find(const Gpud__ProcessList *known, uint32_t pid);
+/* Writes "12 (python), 13 (python)" for the GPU processes below one, and returns whether there are
+ * any. */
+bool selection_gpu_children(const Gpud__ProcessList *known, uint32_t parent, char *text,
+                            size_t size);

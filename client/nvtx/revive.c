@@ -1,0 +1,231 @@
+#include "revive.h"
+
+#define NVTX_NO_IMPL
+#include "hooks.h"
+#include "loaded.h"
+#include "recorder.h"
+
+#include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define PAGE_BYTES 4096
+#define PAGES_A_READ 512
+#define LOOK_EVERY_NS (250 * NS_PER_MS)
+#define MAX_MODULES 32
+
+/* In /proc/self/pagemap. */
+#define PAGE_PRESENT (UINT64_C(1) << 63)
+#define PAGE_SWAPPED (UINT64_C(1) << 62)
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
+
+/* How every copy's nvtxGlobals_t has begun, since NVTX 3.0. */
+struct copy {
+    _Atomic unsigned state;
+    NvtxExportTableCallbacks callbacks;
+    NvtxExportTableVersionInfo version;
+};
+
+enum {
+    COPY_FRESH,
+    COPY_STARTED,
+    COPY_COMPLETE
+};
+
+static enum {
+    NAMES_NO_TOOL,
+    NAMES_US,
+    NAMES_ANOTHER_TOOL
+} environment;
+
+static unsigned long long loads_seen;
+static int64_t next_look_ns;
+static bool told_of_other_tool;
+
+struct look {
+    size_t wanted; /* which object, in load order */
+    size_t passed;
+    int pagemap;
+    bool other_tool;
+    bool unsettled; /* a copy was initialising */
+};
+
+static bool is_in_segment(const struct dl_phdr_info *object, const void *pointer, unsigned flag) {
+    for (const ElfW(Phdr) *s = object->dlpi_phdr; s < object->dlpi_phdr + object->dlpi_phnum; s++)
+        if (s->p_type == PT_LOAD && s->p_flags & flag &&
+            (uintptr_t)pointer - (object->dlpi_addr + s->p_vaddr) < s->p_memsz)
+            return true;
+    return false;
+}
+
+static bool is_copy(const struct dl_phdr_info *object, const struct copy *copy) {
+    if (copy->version.struct_size != sizeof(copy->version) ||
+        copy->version.version != NVTX_VERSION || copy->version.reserved0 ||
+        copy->state > COPY_COMPLETE ||
+        !is_in_segment(object, (void *)copy->callbacks.GetModuleFunctionTable, PF_X) ||
+        !is_in_segment(object, (void *)copy->version.SetInjectionNvtxVersion, PF_X))
+        return false;
+    /* Its first function pointer comes next, and a table further on leads back to that. */
+    const uintptr_t *words = (const uintptr_t *)(copy + 1);
+    for (size_t i = 0;
+         i < PAGE_BYTES / sizeof(*words) && is_in_segment(object, &words[i + 1], PF_W); i++)
+        if (words[i] == (uintptr_t)words)
+            return true;
+    return false;
+}
+
+/* What a copy's own start does to the functions that no tool has taken. */
+static void clear_tables(const NvtxExportTableCallbacks *callbacks) {
+    for (int module = 1; module < MAX_MODULES; module++) {
+        NvtxFunctionTable table = NULL;
+        unsigned size = 0;
+        if (callbacks->GetModuleFunctionTable(module, &table, &size))
+            for (unsigned i = 0; i < size; i++)
+                if (table[i] && !nvtx_is_hook(*table[i]))
+                    *table[i] = NULL;
+    }
+}
+
+static void revive_settled(const NvtxExportTableCallbacks *callbacks, struct look *look) {
+    if (nvtx_is_taken(callbacks))
+        look->other_tool = true;
+    else
+        nvtx_install_in(callbacks);
+}
+
+static void revive(struct copy *copy, struct look *look) {
+    /* Threads that come meanwhile wait for COPY_COMPLETE, as they would for each other. */
+    unsigned state = COPY_FRESH;
+    if (environment == NAMES_NO_TOOL &&
+        atomic_compare_exchange_strong(&copy->state, &state, COPY_STARTED)) {
+        nvtx_install_in(&copy->callbacks);
+        clear_tables(&copy->callbacks);
+        copy->state = COPY_COMPLETE;
+    } else if (copy->state == COPY_COMPLETE) {
+        revive_settled(&copy->callbacks, look);
+    } else {
+        look->unsettled |= copy->state == COPY_STARTED;
+    }
+}
+
+/* Other people's variables are read here, and the gaps that a sanitizer keeps between them. */
+__attribute__((no_sanitize("address"))) static void
+scan(const struct dl_phdr_info *object, uintptr_t from, uintptr_t to, struct look *look) {
+    for (uintptr_t at = roundup(from, sizeof(size_t)); at < to; at += sizeof(size_t)) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): program headers give numbers
+        const size_t *words = (const size_t *)at;
+        struct copy *copy = (struct copy *)(words - 1);
+        if (words[0] == sizeof(copy->callbacks) && is_in_segment(object, copy, PF_W) &&
+            is_in_segment(object, copy + 1, PF_W) && words[2] == sizeof(copy->version) &&
+            is_copy(object, copy))
+            revive(copy, look);
+    }
+}
+
+/* A copy is full of pointers, so the loader has written to its page. Most of a CUDA library's data
+ * is GPU code that nobody has, and reading all of that takes up to a second. */
+static void scan_written(const struct dl_phdr_info *object, uintptr_t from, uintptr_t to,
+                         struct look *look) {
+    uint64_t pages[PAGES_A_READ];
+    for (uintptr_t first = from / PAGE_BYTES; first * PAGE_BYTES < to; first += PAGES_A_READ) {
+        size_t count = MIN(howmany(to, PAGE_BYTES) - first, PAGES_A_READ);
+        /* A program at a fixed address has had nothing written. */
+        bool known = object->dlpi_addr &&
+                     pread(look->pagemap, pages, count * sizeof(*pages),
+                           (off_t)(first * sizeof(*pages))) == (ssize_t)(count * sizeof(*pages));
+        for (size_t i = 0; i < count; i++)
+            if (!known || (pages[i] & (PAGE_PRESENT | PAGE_SWAPPED) && !(pages[i] & PAGE_OF_FILE)))
+                scan(object, MAX((first + i) * PAGE_BYTES, from),
+                     MIN((first + i + 1) * PAGE_BYTES, to), look);
+    }
+}
+
+/* While this runs, the object cannot be unloaded. */
+static int scan_wanted_object(struct dl_phdr_info *object, size_t size, void *context) {
+    struct look *look = context;
+    if (look->passed++ != look->wanted)
+        return 0;
+    const ElfW(Phdr) *end = object->dlpi_phdr + object->dlpi_phnum;
+    uintptr_t read_only_end = 0;
+    for (const ElfW(Phdr) *s = object->dlpi_phdr; s < end; s++)
+        if (s->p_type == PT_GNU_RELRO)
+            read_only_end = s->p_vaddr + s->p_memsz;
+    for (const ElfW(Phdr) *s = object->dlpi_phdr; s < end; s++) {
+        uintptr_t from = read_only_end - s->p_vaddr <= s->p_memsz ? read_only_end : s->p_vaddr;
+        if (s->p_type == PT_LOAD && s->p_flags & PF_W)
+            scan_written(object, object->dlpi_addr + from,
+                         object->dlpi_addr + s->p_vaddr + s->p_filesz, look);
+    }
+    return 1;
+}
+
+/* NVTX 2 is a shared library, which PyTorch used until 2.5. It exports its tables. */
+static void revive_shared_library(struct look *look) {
+    char path[PATH_MAX];
+    void *library =
+        loaded_find("libnvToolsExt", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    NvtxGetExportTableFunc_t get_table = library ? dlsym(library, "nvtxGetExportTable") : NULL;
+    void (*end_range)(uint64_t id) = library ? dlsym(library, "nvtxRangeEnd") : NULL;
+    const NvtxExportTableCallbacks *callbacks = get_table ? get_table(NVTX_ETID_CALLBACKS) : NULL;
+    if (!callbacks || !end_range || environment != NAMES_NO_TOOL)
+        return;
+    /* Any call makes it settle. */
+    end_range(0);
+    revive_settled(callbacks, look);
+}
+
+static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {
+    *(unsigned long long *)loads = object->dlpi_adds + object->dlpi_subs;
+    return 1;
+}
+
+static void look_at_all(void) {
+    /* This waits for a dlopen that is under way, so all that has been counted is relocated. */
+    Dl_info unused;
+    dladdr(&loads_seen, &unused);
+
+    AUTO_CLOSE int pagemap = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+    struct look look = {.pagemap = pagemap};
+    /* An object at a time, so that the application never waits long for the loader. */
+    for (; loaded_visit(scan_wanted_object, &look); look.wanted++)
+        look.passed = 0;
+    revive_shared_library(&look);
+
+    if (look.unsettled)
+        loads_seen = 0;
+    if ((look.other_tool || environment == NAMES_ANOTHER_TOOL) && !told_of_other_tool) {
+        told_of_other_tool = true;
+        recorder_diagnose(
+            SEVERITY_WARNING,
+            "NVTX ranges may be missing: another tool takes them in this process (see "
+            "its NVTX_INJECTION64_PATH)");
+    }
+}
+
+void revive_read_environment(void) {
+    const char *path = secure_getenv("NVTX_INJECTION64_PATH");
+    /* One that cannot be read, as in a container, leads NVTX nowhere. */
+    bool usable = path && *path && (!strchr(path, '/') || access(path, R_OK) == 0);
+    environment = !usable                      ? NAMES_NO_TOOL
+                  : strstr(path, "libgpud.so") ? NAMES_US
+                                               : NAMES_ANOTHER_TOOL;
+}
+
+void revive_tick(void) {
+    if (environment == NAMES_US || monotonic_ns() < next_look_ns)
+        return;
+    unsigned long long loads = 0;
+    loaded_visit(count_loads, &loads);
+    if (loads != loads_seen) {
+        loads_seen = loads;
+        look_at_all();
+    }
+    next_look_ns = monotonic_ns() + LOOK_EVERY_NS;
+}
+
+void revive_reset(void) {
+    next_look_ns = 0;
+    loads_seen = told_of_other_tool ? 0 : loads_seen;
+    told_of_other_tool = false;
+}
