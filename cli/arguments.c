@@ -18,6 +18,7 @@ enum option_id {
     OPTION_ALL_API_CALLS,
     OPTION_PROFILER_RANGE,
     OPTION_ARGUMENTS,
+    OPTION_ALWAYS_RELEASE,
     OPTION_IDLE,
     OPTION_TREE,
     OPTION_GPU,
@@ -56,6 +57,8 @@ static const struct option_row {
      "record only between cudaProfilerStart and cudaProfilerStop"},
     {OPTION_ARGUMENTS, OPTIONS_TRACING, "arguments", NULL,
      "store each command's arguments, which may hold secrets"},
+    {OPTION_ALWAYS_RELEASE, OPTIONS_TRACING, "always-release", NULL,
+     "release CUPTI promptly afterwards, even after 32 times"},
     {OPTION_IDLE, OPTIONS_IDLE, "idle", NULL, "trace nothing now; prepare it for gpuctl start"},
     {OPTION_SOCKET, OPTIONS_DAEMON, "socket", "PATH",
      "the daemon's socket, in place of $GPUD_SOCKET"},
@@ -138,6 +141,7 @@ static const char *apply(enum option_id id, const char *value, struct arguments 
         arguments->idle |= id == OPTION_IDLE;
         arguments->tracing.all_api_calls |= id == OPTION_ALL_API_CALLS;
         arguments->tracing.profiler_range |= id == OPTION_PROFILER_RANGE;
+        arguments->tracing.always_release |= id == OPTION_ALWAYS_RELEASE;
         arguments->tracing.arguments |= id == OPTION_ARGUMENTS;
         return NULL;
     }

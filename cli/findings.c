@@ -163,16 +163,16 @@ static void check_cupti(struct findings *findings, const Gpud__Checkup *checkup)
 static void check_profiler(struct findings *findings, const Gpud__Checkup *checkup) {
     const char *library = checkup->examination->profiler;
     const struct profiler *profiler = profiler_of(library);
-    if (!*library ||
+    if (!profiler ||
         (is_connected(checkup) && checkup->process->cupti != GPUD__CUPTI_STATE__CUPTI_OFF))
         findings_add(findings, "profiler", STATUS_OK, NULL,
                      "no other profiler was seen to hold CUPTI");
+    else if (profiler->kind == PROFILER_RETURNS)
+        findings_add(findings, "profiler", STATUS_NOTE, profiler->remedy,
+                     "%s has run, and has CUPTI whenever its own trace is on", profiler->name);
     else
-        findings_add(findings, "profiler", STATUS_PROBLEM,
-                     profiler ? profiler->remedy
-                              : "end that profiler's trace, or restart the job without it",
-                     "%s holds CUPTI, from %s", profiler ? profiler->name : "another profiler",
-                     library);
+        findings_add(findings, "profiler", STATUS_PROBLEM, profiler->remedy,
+                     "%s holds CUPTI, from %s", profiler->name, library);
 }
 
 void findings_of_checkup(struct findings *findings, const Gpud__Checkup *checkup,

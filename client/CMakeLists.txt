@@ -2,7 +2,7 @@
 add_library(client_objects OBJECT
   client.c copies.c labels.c daemon_link.c loaded.c ranges.c recorder.c request.c session.c text.c
   cupti/buffers.c cupti/calls.c cupti/clock.c cupti/collector.c cupti/driver.c cupti/gate.c
-  cupti/library.c cupti/records.c cupti/release.c cupti/rival.c cupti/skew.c
+  cupti/library.c cupti/quiet.c cupti/records.c cupti/release.c cupti/rival.c cupti/skew.c
   cupti/stream_names.c cupti/window.c
   nvtx/hooks.c nvtx/payload.c nvtx/registry.c nvtx/revive.c nvtx/schema.c)
 target_include_directories(client_objects PUBLIC . include)

@@ -162,12 +162,13 @@ static void on_start(const Gpud__Start *start) {
 }
 
 static void tell_presence(void) {
-    const char *detail;
-    Gpud__CuptiState state = collector_presence(&detail);
+    static char told_detail[160];
+    char detail[sizeof(told_detail)];
+    Gpud__CuptiState state = collector_presence(detail, sizeof(detail));
     if (socket_fd < 0 || (state == told.cupti && strcmp(detail, told.detail) == 0))
         return;
     told.cupti = state;
-    told.detail = (char *)detail;
+    told.detail = memcpy(told_detail, detail, sizeof(detail));
     send_message(MESSAGE(PRESENCE, presence, &told), -1);
 }
 

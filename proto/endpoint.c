@@ -98,9 +98,10 @@ const char *environment_rank(void) {
 
 /* Options are letters, so that an older library passes over those it does not know. */
 void ticket_format(const struct ticket *ticket, char text[TICKET_MAX_BYTES]) {
-    snprintf(text, TICKET_MAX_BYTES, "%" PRIu64 ":%" PRIx64 ":%s%s%s", ticket->session,
+    snprintf(text, TICKET_MAX_BYTES, "%" PRIu64 ":%" PRIx64 ":%s%s%s%s", ticket->session,
              ticket->token, ticket->options.all_api_calls ? "a" : "",
-             ticket->options.profiler_range ? "p" : "", ticket->options.arguments ? "c" : "");
+             ticket->options.profiler_range ? "p" : "", ticket->options.arguments ? "c" : "",
+             ticket->options.always_release ? "r" : "");
 }
 
 int ticket_parse(const char *text, struct ticket *ticket) {
@@ -115,6 +116,7 @@ int ticket_parse(const char *text, struct ticket *ticket) {
     parsed.options.all_api_calls = strchr(end, 'a') != NULL;
     parsed.options.profiler_range = strchr(end, 'p') != NULL;
     parsed.options.arguments = strchr(end, 'c') != NULL;
+    parsed.options.always_release = strchr(end, 'r') != NULL;
     *ticket = parsed;
     return 0;
 }

@@ -8,14 +8,16 @@
 #define JAX_REMEDY "call jax.profiler.stop_trace(), and start again"
 
 static const struct profiler profilers[] = {
-    {"libToolsInjection64.so", "Nsight Systems", true, "run the job without nsys"},
-    {"libcuda-injection.so", "Nsight Compute", true, "run the job without ncu"},
-    {"libsanitizer-collection.so", "Compute Sanitizer", true, "run the job without it"},
-    {"libtorch_cpu.so", "torch.profiler", false, TORCH_REMEDY},
-    {"libkineto.so", "torch.profiler", false, TORCH_REMEDY},
-    {"xla_cuda_plugin.so", "JAX's profiler", false, JAX_REMEDY},
-    {"libproton.so", "Triton's Proton", false, "call proton.finalize(), and start again"},
-    {"libtensorflow_", "TensorFlow's profiler", false, "stop that profiler, and start again"},
+    {"libToolsInjection64.so", "Nsight Systems", PROFILER_TOOL, "run the job without nsys"},
+    {"libcuda-injection.so", "Nsight Compute", PROFILER_TOOL, "run the job without ncu"},
+    {"libsanitizer-collection.so", "Compute Sanitizer", PROFILER_TOOL, "run the job without it"},
+    {"libtorch_cpu.so", "torch.profiler", PROFILER_KEEPS, TORCH_REMEDY},
+    {"libkineto.so", "torch.profiler", PROFILER_KEEPS, TORCH_REMEDY},
+    {"xla_cuda_plugin.so", "JAX's profiler", PROFILER_RETURNS, JAX_REMEDY},
+    {"libproton.so", "Triton's Proton", PROFILER_RETURNS,
+     "call proton.finalize(), and start again"},
+    {"libtensorflow_", "TensorFlow's profiler", PROFILER_RETURNS,
+     "stop that profiler, and start again"},
 };
 
 const struct profiler *profiler_of(const char *path) {

@@ -1,12 +1,16 @@
 /* Other profilers that use CUPTI, known by the libraries that they bring into a process. */
 #pragma once
 
-#include <stdbool.h>
+enum profiler_kind {
+    PROFILER_TOOL,   /* its library is there only to profile */
+    PROFILER_KEEPS,  /* a framework's, which keeps CUPTI once it has run */
+    PROFILER_RETURNS /* a framework's, which lets CUPTI go when its trace ends */
+};
 
 struct profiler {
     const char *library; /* how its file's name starts */
     const char *name;
-    bool always_on; /* it is a tool's library, and not a framework's that may never profile */
+    enum profiler_kind kind;
     const char *remedy;
 };
 

@@ -36,3 +36,15 @@ add_library(plugin SHARED workloads/plugin.c)
 
 add_executable(confine workloads/confine.c)
 target_link_libraries(confine PRIVATE dep::seccomp)
+
+# One with its symbols stripped, and one at a fixed address.
+add_library(annotated SHARED workloads/annotated_library.c)
+target_link_libraries(annotated PRIVATE dep::nvidia ${CMAKE_DL_LIBS})
+target_link_options(annotated PRIVATE -s)
+add_executable(puppet_fixed workloads/puppet.c)
+target_link_libraries(puppet_fixed PRIVATE double_cuda)
+target_link_options(puppet_fixed PRIVATE -no-pie -s -Wl,--hash-style=sysv)
+set_target_properties(puppet_fixed PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+
+add_library(rival SHARED workloads/rival.c)
+target_link_libraries(rival PRIVATE double_cupti13)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import signal
 import sqlite3
@@ -35,6 +36,11 @@ def read_line(process):
     """From a process started by Node.spawn, whose pipes are unbuffered."""
     assert select.select([process.stdout], [], [], PATIENCE_S)[0], "the process said nothing"
     return process.stdout.readline().decode().strip()
+
+
+def children(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for task in tasks for child in task.read_text().split()]
 
 
 class Node:
@@ -104,7 +110,7 @@ class Node:
     def ctl(self, *words, **options):
         return self.run(self.gpuctl, *words, **options)
 
-    def start_daemon(self, config="", prefix=(), **options):
+    def start_daemon(self, config="", prefix=(), flags=(), **options):
         path = self.directory / "gpud.conf"
         path.write_text(config)
         with self.log.open("a") as log:
@@ -115,6 +121,7 @@ class Node:
                 path,
                 "--state-dir",
                 self.state,
+                *flags,
                 stderr=log,
                 **options,
             )
@@ -161,6 +168,13 @@ class Node:
 
     def process(self, pid):
         return next((row for row in self.listing("ps") if row["pid"] == pid), None)
+
+    def is_connected(self, pid):
+        return (row := self.process(pid)) and row["reach"] in ("library", "attached")
+
+    def holds_ms(self):
+        """For each attach in the daemon's log, the longest that it held a thread."""
+        return [float(ms) for ms in re.findall(r"for under ([\d.]+) ms", self.log.read_text())]
 
     def close(self):
         try:

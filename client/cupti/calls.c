@@ -90,6 +90,7 @@ static struct callback driver_callbacks[MAX_CALLBACK_IDS];
 static struct callback runtime_callbacks[MAX_CALLBACK_IDS];
 static CUpti_SubscriberHandle subscriber;
 static atomic_int captures;
+static atomic_bool saw_graph;
 static _Atomic enum call_selection selected;
 
 /* A call between its two callbacks. A runtime call has driver calls inside it. */
@@ -210,6 +211,9 @@ static void on_driver_call(const struct call_family *family, const CUpti_Callbac
     if (family->stream_of && result == CUDA_SUCCESS)
         note_stream(data->context, family->stream_of(data->functionParams), recorded);
     apply_effect(family->effect, result);
+    if ((family->stream_of == stream_of_graph || family->effect == EFFECT_END_CAPTURE) &&
+        !saw_graph)
+        saw_graph = true;
     if (family->role == CALL_SYNC_CONTEXT && result == CUDA_SUCCESS)
         records_context_synchronised(data->contextUid);
 
@@ -328,4 +332,8 @@ bool calls_select(enum call_selection selection) {
 
 bool calls_any_capture(void) {
     return captures > 0;
+}
+
+bool calls_saw_graph(void) {
+    return saw_graph;
 }

@@ -20,3 +20,5 @@ void calls_unsubscribe(void);
 
 /* Whether a stream capture is known to be going on. */
 bool calls_any_capture(void);
+/* Whether a graph has been captured or launched while we were subscribed. */
+bool calls_saw_graph(void);

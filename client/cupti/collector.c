@@ -200,7 +200,7 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
             drain(drain_ns);
             skew_report();
             window_clear();
-            release_request();
+            release_request(options.always_release);
             return STATE_HELD;
         }
         if (event == EVENT_EXIT) {
@@ -324,12 +324,15 @@ void collector_on_fatal_error(void) {
     fatal_error_ns = monotonic_ns();
 }
 
-Gpud__CuptiState collector_presence(const char **detail) {
+Gpud__CuptiState collector_presence(char *detail, size_t size) {
     enum state now = state;
-    *detail = now == STATE_HELD      ? release_obstacle()
-              : now == STATE_FAILED  ? "CUPTI failed: see the session's diagnostics"
-              : now == STATE_WAITING ? "CUDA has not started"
-                                     : "";
+    if (now == STATE_HELD)
+        release_obstacle(detail, size);
+    else
+        snprintf(detail, size, "%s",
+                 now == STATE_FAILED    ? "CUPTI failed: see the session's diagnostics"
+                 : now == STATE_WAITING ? "CUDA has not started"
+                                        : "");
     return now == STATE_TRACING ? GPUD__CUPTI_STATE__CUPTI_TRACING
            : now == STATE_HELD  ? GPUD__CUPTI_STATE__CUPTI_HELD
                                 : GPUD__CUPTI_STATE__CUPTI_OFF;

@@ -17,8 +17,7 @@ void collector_begin(const Gpud__Options *options);
 /* Returns how long the next call may wait. */
 int64_t collector_tick(void);
 void collector_end(int64_t drain_ns);
-/* `detail` is a static string. */
-Gpud__CuptiState collector_presence(const char **detail);
+Gpud__CuptiState collector_presence(char *detail, size_t size);
 
 /* From inside cuInit, so that a session that is already on misses nothing. */
 void collector_on_cuda_init(void);

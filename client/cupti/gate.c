@@ -1,13 +1,13 @@
 #include "gate.h"
 
-#include "base.h"
+#include "quiet.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/syscall.h>
 
 #define MAX_THREADS 1024
+#define IN_A_CALL INT64_MAX
 /* A thread that has made no CUDA call for this long is taken to have finished with CUDA. */
 #define RETIRED_NS (30 * NS_PER_S)
 
@@ -52,7 +52,7 @@ void gate_note_thread(bool entering) {
     /* Relaxed and coarse: this is compared with a span of many seconds. A thread never retires
      * inside a call. */
     atomic_store_explicit(own ? &own->seen_ns : &unlisted_seen_ns,
-                          own && entering ? INT64_MAX : clock_ns(CLOCK_MONOTONIC_COARSE),
+                          own && entering ? IN_A_CALL : clock_ns(CLOCK_MONOTONIC_COARSE),
                           memory_order_relaxed);
 }
 
@@ -73,43 +73,37 @@ void gate_open(void) {
     closing++;
 }
 
-static void read_task_file(pid_t tid, const char *name, char *text, size_t size) {
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/self/task/%d/%s", tid, name);
-    read_small_file(path, text, size);
+static enum thread_role role_of(pid_t tid) {
+    for (size_t i = 0; i < MAX_THREADS; i++)
+        if (threads[i].tid == tid)
+            return &threads[i] == own || threads[i].waiting_for == closing ? THREAD_HELD
+                                                                           : THREAD_USES_CUDA;
+    return THREAD_OTHER;
 }
 
-/* PyTorch's backward threads never come to the gate with the thread that calls backward(), which
- * waits for them. But asleep without a timeout, they can be woken only by such a caller: a CUDA
- * thread, and so one that the gate holds. */
-static bool is_sleeping_autograd_worker(pid_t tid) {
-    static const char prefix[] = "pt_autograd_";
-    char text[256];
-    read_task_file(tid, "comm", text, sizeof(text));
-    if (strncmp(text, prefix, strlen(prefix)) != 0)
-        return false;
-
-    /* The system call's number, then its arguments: futex's fourth is the timeout. */
-    read_task_file(tid, "syscall", text, sizeof(text));
-    char *at = text;
-    if (strtol(at, &at, 10) != SYS_futex)
-        return false;
-    unsigned long long argument = 1;
-    for (int i = 0; i < 4; i++)
-        argument = strtoull(at, &at, 16);
-    return argument == 0;
-}
-
-bool gate_is_full(void) {
+enum gate_fill gate_fill(void) {
     int64_t retired_ns = MAX(clock_ns(CLOCK_MONOTONIC_COARSE) - RETIRED_NS, 0);
     if (unlisted_seen_ns > retired_ns)
-        return false;
+        return GATE_OPEN_CALL;
+    enum gate_fill fill = GATE_FULL;
     for (size_t i = 0; i < MAX_THREADS; i++) {
         struct cuda_thread *thread = &threads[i];
         pid_t tid = thread->tid;
-        if (tid && thread != own && thread->seen_ns > retired_ns &&
-            thread->waiting_for != closing && !is_sleeping_autograd_worker(tid))
-            return false;
+        if (!tid || thread == own || thread->seen_ns <= retired_ns ||
+            thread->waiting_for == closing)
+            continue;
+        if (thread->seen_ns == IN_A_CALL)
+            return GATE_OPEN_CALL;
+        if (fill == GATE_FULL && !quiet_is_sleeping_autograd_worker(tid))
+            fill = GATE_THREADS_OUTSIDE;
     }
-    return true;
+    return fill;
+}
+
+pid_t gate_find_danger(int64_t deadline_ns) {
+    enum gate_fill fill = gate_fill();
+    if (fill != GATE_THREADS_OUTSIDE)
+        return fill == GATE_FULL ? 0 : -1;
+    pid_t restless = quiet_find_restless(role_of, deadline_ns);
+    return restless || gate_fill() != GATE_OPEN_CALL ? restless : -1;
 }

@@ -3,11 +3,17 @@
  * Measured with CUPTI 13.0 on an H100, with four threads launching graphs: finalizing while the
  * others run kills the context, and finalizing while they wait in an *entry* callback corrupts the
  * heap. With all of them waiting in *exit* callbacks it is safe. A thread that is outside CUDA
- * cannot be held and might enter at any moment, so the gate counts as full only when every thread
- * that has lately used CUDA is waiting at it. */
+ * cannot be held and might enter at any moment, so every thread that has lately used CUDA must be
+ * waiting at the gate, or else nothing in the process must be left to wake it (quiet.h). */
 #pragma once
 
-#include <stdbool.h>
+#include "base.h"
+
+enum gate_fill {
+    GATE_FULL,
+    GATE_THREADS_OUTSIDE,
+    GATE_OPEN_CALL /* a thread is inside CUDA */
+};
 
 /* From every callback, on the application's thread. gate_pass waits while the gate is closed. */
 void gate_note_thread(bool entering);
@@ -15,5 +21,7 @@ void gate_pass(void);
 
 /* For one thread at a time, from an exit callback. */
 void gate_close(void);
-bool gate_is_full(void);
+enum gate_fill gate_fill(void);
+/* 0 if no thread can enter CUDA. Otherwise one that might, or might wake one that does, or -1. */
+pid_t gate_find_danger(int64_t deadline_ns);
 void gate_open(void);

@@ -24,6 +24,7 @@ static const struct symbol symbols[] = {
 };
 
 static void *handle;
+static uint32_t loaded_version;
 static char supplied_from[PATH_MAX]; /* if the daemon gave it */
 static int (*supply)(int major, char path[PATH_MAX]);
 
@@ -116,10 +117,15 @@ static void open_best(struct search *search) {
             return;
 }
 
+uint32_t library_version(void) {
+    return loaded_version;
+}
+
 static bool check_version(void) {
     uint32_t version = 0;
     if (!library_check(cupti.cuptiGetVersion(&version), "cuptiGetVersion"))
         return false;
+    loaded_version = version;
     Dl_info info;
     const char *path = dladdr((void *)cupti.cuptiGetVersion, &info) ? info.dli_fname : "?";
     bool checked = version <= NEWEST_CHECKED_VERSION;

@@ -39,5 +39,7 @@ void library_set_supplier(int (*supplier)(int major, char path[PATH_MAX]));
  * collector's lock, after CUDA has started. */
 bool library_load(void);
 
+uint32_t library_version(void);
+
 /* Returns whether `result` is a success, and otherwise records an error that names `call`. */
 bool library_check(CUptiResult result, const char *call);

@@ -4,6 +4,7 @@
 #include "buffers.h"
 #include "calls.h"
 #include "gate.h"
+#include "quiet.h"
 #include "records.h"
 
 #include <stdatomic.h>
@@ -17,17 +18,37 @@
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
 #define MAX_BACKOFF_NS (60 * NS_PER_S)
 
+/* Each time that CUPTI starts it makes a stream, which finalizing does not free: 0.6 MiB of GPU
+ * memory on an H100. So after this many releases the next waits for a pause in the sessions, and
+ * that pause doubles every few releases, which bounds what a job can ever lose. */
+#define PROMPT_RELEASES 32
+#define FIRST_PAUSE_NS (30 * NS_PER_S)
+#define RELEASES_TO_DOUBLE 4
+#define MAX_DOUBLINGS 20
+
+/* Before CUDA 12.5, CUPTI can crash a job that uses graphs when it is finalized. */
+#define FIRST_VERSION_SAFE_WITH_GRAPHS 23
+
+static const char other_thread[] = "another thread uses CUDA, and did not come to a stop";
+static const char old_cupti[] =
+    "this CUPTI is older than CUDA 12.5, and releasing it can crash a job with graphs";
+static const char rationed[] = "each release leaks 0.6 MiB of GPU memory, so the next waits";
+
 static _Atomic int64_t watching_since_ns; /* 0 unless an attempt may be made */
 static bool watching_all_calls;
-static int64_t next_watch_ns;
+static _Atomic int64_t next_watch_ns;
 static int64_t backoff_ns;
+static int releases;
 static _Atomic(const char *) obstacle = "";
+static _Atomic pid_t restless_tid;
 
-void release_request(void) {
-    next_watch_ns = 0;
+void release_request(bool always) {
+    int doublings = MIN((releases - PROMPT_RELEASES) / RELEASES_TO_DOUBLE, MAX_DOUBLINGS);
+    bool waits = !always && releases >= PROMPT_RELEASES;
+    next_watch_ns = waits ? monotonic_ns() + (FIRST_PAUSE_NS << doublings) : 0;
     backoff_ns = FIRST_BACKOFF_NS;
     watching_all_calls = true;
-    obstacle = "waiting for the next launch or synchronisation";
+    obstacle = rationed;
     release_tick();
 }
 
@@ -40,6 +61,10 @@ static void put_off(const char *why) {
     watching_since_ns = 0;
     next_watch_ns = monotonic_ns() + backoff_ns;
     backoff_ns = MIN(2 * backoff_ns, MAX_BACKOFF_NS);
+}
+
+static bool is_too_old(void) {
+    return library_version() < FIRST_VERSION_SAFE_WITH_GRAPHS && calls_saw_graph();
 }
 
 void release_tick(void) {
@@ -56,6 +81,12 @@ void release_tick(void) {
         put_off("CUPTI reports only some GPU work, so cannot show that none is running");
         return;
     }
+    if (is_too_old()) {
+        put_off(old_cupti);
+        return;
+    }
+    if (obstacle == rationed)
+        obstacle = "waiting for the next launch or synchronisation";
     watching_all_calls = true;
     if (calls_select(CALLS_DRIVER))
         watching_since_ns = monotonic_ns();
@@ -70,24 +101,32 @@ bool release_is_due(bool synchronised) {
            monotonic_ns() - since_ns >= (synchronised ? WATCH_NS : WATCH_FOR_SYNC_NS);
 }
 
-static const char *find_obstacle(void) {
-    static const char threads[] = "another thread uses CUDA, and did not come to a stop";
-    if (!gate_is_full())
-        return threads;
+static const char *find_obstacle(int64_t deadline_ns) {
+    if (gate_fill() == GATE_OPEN_CALL)
+        return other_thread;
+    if (is_too_old())
+        return old_cupti;
     if (calls_any_capture())
         return "a stream capture is in progress";
     buffers_flush();
     if (buffers_held_since_ns() || records_any_presumed_running())
         return "GPU work is still running";
-    /* A thread may have made its first call during the flush. */
-    return gate_is_full() ? NULL : threads;
+    /* Last, since a thread may have made its first call during the flush. One that came to the gate
+     * meanwhile may have launched, or begun a capture. */
+    pid_t danger = gate_find_danger(deadline_ns);
+    if (danger > 0)
+        restless_tid = danger;
+    if (danger)
+        return other_thread;
+    return calls_any_capture() || buffers_held_since_ns() ? other_thread : NULL;
 }
 
 bool release_attempt(void) {
     int64_t deadline_ns = monotonic_ns() + HOLD_NS;
+    restless_tid = 0;
     gate_close();
     const char *why;
-    while ((why = find_obstacle()) && monotonic_ns() < deadline_ns)
+    while ((why = find_obstacle(deadline_ns)) && monotonic_ns() < deadline_ns)
         nap_ns(100 * NS_PER_US);
     if (!why) {
         buffers_force();
@@ -99,9 +138,22 @@ bool release_attempt(void) {
     watching_since_ns = 0;
     if (why)
         put_off(why);
+    releases += !why;
     return !why;
 }
 
-const char *release_obstacle(void) {
-    return obstacle;
+void release_obstacle(char *text, size_t size) {
+    const char *why = obstacle;
+    pid_t tid = restless_tid;
+    char name[32];
+    if (why == rationed) {
+        int64_t left_s = howmany(MAX(next_watch_ns - monotonic_ns(), 1), NS_PER_S);
+        snprintf(text, size, "%s up to %d min more", why, (int)howmany(left_s, 60));
+    } else if (why == other_thread && tid) {
+        quiet_thread_name(tid, name, sizeof(name));
+        snprintf(text, size, "another thread uses CUDA, and thread %d (%s) did not come to a stop",
+                 tid, name);
+    } else {
+        snprintf(text, size, "%s", why);
+    }
 }

@@ -9,12 +9,14 @@
  * comes to rest. Otherwise it lets them go, and the next attempt comes later. CUPTI stays on
  * meanwhile, and a new session reuses it.
  *
- * All but release_is_due are called under the collector's lock. */
+ * All but release_is_due and release_obstacle are called under the collector's lock. */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
-void release_request(void);
+/* `always` is for a release that must not be rationed. */
+void release_request(bool always);
 void release_cancel(void);
 /* Schedules the attempts. */
 void release_tick(void);
@@ -23,5 +25,5 @@ void release_tick(void);
 bool release_is_due(bool synchronised);
 /* Returns whether CUPTI is gone. */
 bool release_attempt(void);
-/* Why CUPTI is still there: a static string. */
-const char *release_obstacle(void);
+/* Why CUPTI is still there. */
+void release_obstacle(char *text, size_t size);

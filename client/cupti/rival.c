@@ -8,7 +8,7 @@
 static int note_profiler(struct dl_phdr_info *object, size_t size, void *context) {
     const struct profiler **best = context;
     const struct profiler *profiler = profiler_of(object->dlpi_name);
-    if (profiler && (!*best || profiler->always_on))
+    if (profiler && (!*best || profiler->kind == PROFILER_TOOL))
         *best = profiler;
     return 0;
 }
@@ -20,9 +20,9 @@ void rival_report(void) {
         recorder_diagnose(
             SEVERITY_ERROR,
             "no GPU work is traced: another profiler holds CUPTI in this process, %s%s; %s",
-            rival->always_on ? "" : "most likely ", rival->name, rival->remedy);
+            rival->kind == PROFILER_TOOL ? "" : "most likely ", rival->name, rival->remedy);
     else
         recorder_diagnose(SEVERITY_ERROR,
                           "no GPU work is traced: another profiler holds CUPTI in this "
-                          "process; gpuctl doctor PID names its library");
+                          "process; end its trace, or restart the job without it");
 }

@@ -80,19 +80,8 @@ static void find_cupti(const struct target *target, Gpud__Examination *result) {
     }
 }
 
-static bool is_cuptis_own_need(const struct mapping *mapping) {
-    static const char *const names[] = {"libcupti", "libcuda.so", "libnvperf",  "libnvidia",
-                                        "libc.so",  "libc-",      "libm.so",    "libm-",
-                                        "libdl",    "librt",      "libpthread", "libutil",
-                                        "libgcc_s", "libstdc++",  "ld-",        "libgpud"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (strncmp(file_name(mapping), names[i], strlen(names[i])) == 0)
-            return true;
-    return false;
-}
-
-/* CUPTI keeps its subscriber's callbacks among its own variables. So a pointer from there into some
- * other library's code names the subscriber. */
+/* CUPTI keeps a profiler's callbacks among its own variables, also after it has been finalized. So
+ * a pointer from there into a profiler's code shows that it has run. */
 static const struct mapping *find_subscriber(const struct target *target,
                                              const struct module *cupti) {
     uint64_t words[512];
@@ -103,7 +92,7 @@ static const struct mapping *find_subscriber(const struct target *target,
             break;
         for (size_t i = 0; i < count; i++) {
             const struct mapping *code = words[i] ? target_mapping_at(target, words[i]) : NULL;
-            if (code && code->access[2] == 'x' && code->inode && !is_cuptis_own_need(code))
+            if (code && code->access[2] == 'x' && profiler_of(code->path))
                 return code;
         }
     }
@@ -113,7 +102,7 @@ static const struct mapping *find_subscriber(const struct target *target,
 static const char *find_profiler(const struct target *target, const struct mapping *cupti) {
     for (size_t i = 0; i < target->mapping_count; i++) {
         const struct profiler *profiler = profiler_of(target->mappings[i].path);
-        if (profiler && profiler->always_on)
+        if (profiler && profiler->kind == PROFILER_TOOL)
             return target->mappings[i].path;
     }
     struct module module;

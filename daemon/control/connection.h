@@ -49,7 +49,7 @@ struct connection {
     pid_t inner_pid;
     int64_t rank;
     Gpud__CuptiState cupti;
-    char cupti_detail[96];
+    char cupti_detail[160];
 
     struct member *member; /* its place in a session, if it is being traced */
     enum awaited awaited;

@@ -283,7 +283,7 @@ void members_stop(struct session *session) {
         else if (member->state == MEMBER_EXPECTED && !session->launched_pid)
             ingest_diagnose(session->ingest, member->number, SEVERITY_WARNING,
                             "the process never connected: it made no CUDA, NVTX or gpud call (if "
-                            "it is a launcher, start its children, which gpuctl ps lists), or its "
+                            "it is a launcher, use --tree), or its "
                             "GPUD_SOCKET names another daemon");
     }
 }

@@ -147,6 +147,7 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
         made->options.all_api_calls = request->options->all_api_calls;
         made->options.profiler_range = request->options->profiler_range;
         made->options.arguments = request->options->arguments;
+        made->options.always_release = request->options->always_release;
     }
     made->timer.data = made;
     uv_timer_init(daemon->loop, &made->timer);

@@ -12,7 +12,7 @@ gpud_double(double_nvml nvidia-ml 1 nvml.c)
 
 add_library(real_records OBJECT)
 gpud_embed(real_records ../data/h100-records.txt)
-foreach(release "12 24" "13 130001")
+foreach(release "11 17" "12 24" "13 130001")
   separate_arguments(release)
   list(GET release 0 major)
   list(GET release 1 version)

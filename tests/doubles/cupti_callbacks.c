@@ -133,6 +133,7 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
 
 CUptiResult cuptiGetVersion(uint32_t *version) {
     FAIL_IF_TOLD_TO();
-    *version = DOUBLE_CUPTI_VERSION;
+    const char *named = getenv("DOUBLE_CUPTI_VERSION");
+    *version = named ? (uint32_t)strtoul(named, NULL, 10) : DOUBLE_CUPTI_VERSION;
     return CUPTI_SUCCESS;
 }

@@ -21,14 +21,26 @@ def count(node, view, where="1", *words):
 class Puppet:
     """A running puppet. By default it is prepared for gpuctl start, and has connected."""
 
-    def __init__(self, node, script="init", run=("--idle",), name="puppet", **settings):
+    def __init__(
+        self,
+        node,
+        script="init",
+        run=("--idle",),
+        name="puppet",
+        prefix=(),
+        path=None,
+        arguments=(),
+        **settings,
+    ):
         self.node = node
-        launcher = [] if run is None else [node.gpuctl, "run", *run, "--"]
-        self.process = node.spawn(*launcher, program(node, name), "-", **settings)
+        launcher = prefix if run is None else [node.gpuctl, "run", *run, "--"]
+        self.process = node.spawn(
+            *launcher, path or program(node, name), *arguments, "-", **settings
+        )
         self.pid = self.process.pid
         self.do(script)
         if run == ("--idle",) and script and node.daemon:
-            wait_until(lambda: node.process(self.pid), "the puppet has connected")
+            wait_until(lambda: node.is_connected(self.pid), "the puppet has connected")
 
     def tell(self, script):
         self.process.stdin.write(script.encode() + b"\n")

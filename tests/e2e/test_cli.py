@@ -93,14 +93,13 @@ def test_the_recorded_h100_trace_opens(node):
 def test_a_pid_that_cannot_be_traced_is_explained(node, daemon):
     gone = node.spawn("true")
     gone.wait()
-    plain = node.spawn("sleep", "60")
     puppet = Puppet(node)
     thread = max(
         int(tid) for tid in os.listdir(f"/proc/{puppet.pid}/task") if int(tid) != puppet.pid
     )
     for pid, complaint in [
         (gone.pid, "does not exist"),
-        (plain.pid, "does not have libgpud.so"),
+        (daemon.pid, "is the daemon itself"),
         (thread, "is a thread"),
     ]:
         result = node.ctl("start", puppet.pid, pid, status=1)

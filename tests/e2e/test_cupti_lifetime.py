@@ -67,17 +67,52 @@ def test_release_is_put_off_by_a_thread_that_only_polls(node, daemon):
 
 
 @pytest.mark.parametrize("name, released", [("pt_autograd_0", True), ("worker", False)])
-def test_a_sleeping_cuda_thread_blocks_release_unless_it_is_autograds(node, daemon, name, released):
+def test_a_sleeping_cuda_thread_that_may_be_woken_blocks_release(node, daemon, name, released):
+    """PyTorch's backward threads can be woken only by a thread that is held."""
     puppet = Puppet(node)
     node.ctl("start", puppet.pid)
+    puppet.do("background comm ticker|sleep 50")
     puppet.do(f"background comm {name};kernel backward|pause")
     wait_until(lambda: count(node, "kernels"), "the thread has launched")
     node.ctl("stop", puppet.pid)
     if released:
         puppet.work_until_released()
     else:
-        puppet.work_until(noted("another thread"), "release is put off")
+        puppet.work_until(noted("(ticker) did not come to a stop"), "release is put off")
     assert puppet.do("finalized") == released
+
+
+def test_release_goes_ahead_when_nothing_can_wake_a_sleeping_cuda_thread(node, daemon):
+    puppet = Puppet(node)
+    node.ctl("start", puppet.pid)
+    puppet.do("background comm worker;kernel copy|pause")
+    wait_until(lambda: count(node, "kernels"), "the thread has launched")
+    node.ctl("stop", puppet.pid)
+    puppet.work_until_released()
+    assert puppet.do("kernel k;sync;finalized") == 1
+
+
+def test_releases_are_rationed_since_each_leaks(node, daemon):
+    puppet = Puppet(node)
+    for _ in range(32):
+        session(node, puppet)
+        puppet.work_until_released()
+    session(node, puppet)
+    assert puppet.do("sleep 400;sync;finalized") == 32
+    assert noted("each release leaks")(node.process(puppet.pid))
+
+    node.ctl("start", "--always-release", puppet.pid)
+    node.ctl("stop", puppet.pid)
+    puppet.work_until_released()
+
+
+def test_an_early_cuda_12_cupti_is_not_released_under_graphs(node, daemon):
+    puppet = Puppet(node, "init;" + MAKE_GRAPH, env={"DOUBLE_CUPTI_VERSION": "22"})
+    session(node, puppet)
+    puppet.work_until_released()
+    session(node, puppet, REPLAY)
+    puppet.work_until(noted("older than CUDA 12.5"), "release is put off")
+    assert puppet.do("sleep 400;sync;finalized") == 1
 
 
 def test_release_needs_to_see_all_kinds_of_work(node, daemon):

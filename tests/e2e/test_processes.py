@@ -158,7 +158,7 @@ def test_a_low_file_size_limit_does_not_kill_the_application(node):
 def test_run_leaves_the_commands_streams_alone(node):
     result = node.ctl("run", "-q", "sh", "-c", "cat; echo oops >&2; exit 7", input="in", status=7)
     assert result.stdout == "in" and result.stderr.startswith("oops\n")
-    assert sorted(path.name for path in node.directory.iterdir()) == ["xdg-state"]
+    assert sorted(path.name for path in node.directory.iterdir()) == ["gpus", "xdg-state"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])

@@ -16,7 +16,9 @@ def test_a_user_reaches_only_their_own_processes_and_sessions(node, users):
     wait_until(lambda: node.value("SELECT count(*) FROM kernels", user=alice), "a live query works")
 
     def assert_hidden_from_bob():
-        assert node.listing("ps", user=bob) == node.listing("sessions", user=bob) == []
+        [seen] = node.listing("ps", user=bob)
+        assert (seen["reach"], seen["state"], seen["session"]) == ("none", None, None)
+        assert node.listing("sessions", user=bob) == []
         assert node.listing("status", user=bob)[0]["stored_bytes"] == 0
         for words in (["sql", "--session", 1, "SELECT 1"], ["stop", "--session", 1], ["rm", 1]):
             assert "you have no session 1" in node.ctl(*words, user=bob, status=1).stderr

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import ROOT, read_line, wait_until
+from jobs import check_graph_launches, finish_job, trace_graph_launches, wait_for_release
 
 ROUNDS = int(os.environ.get("GPUD_ROUNDS", "50"))
 GRAPH_KERNELS = 8
@@ -17,50 +18,11 @@ def start_job(node, *command):
     return job
 
 
-def finish_job(job):
-    output, errors = job.communicate(timeout=60)
-    assert (job.returncode, output.strip()) == (0, b"all results were right"), errors
-
-
-def wait_for_release(node, job):
-    def released():
-        assert job.poll() is None, job.stderr.read()
-        return node.process(job.pid)["cupti"] == "off"
-
-    wait_until(released, "CUPTI is released", patience=20)
-
-
-def check_graph_launches(node):
-    """Each recorded launch has all its kernels. Returns how many that is."""
-    per_launch = """
-        SELECT DISTINCT coalesce(k.count, 0) FROM api_calls c
-        LEFT JOIN (SELECT correlation_id, count(*) AS count FROM kernels GROUP BY 1) k
-            USING (correlation_id)
-        WHERE c.name = 'cuGraphLaunch'"""
-    [(kernels,)] = node.sql(per_launch)
-    assert node.value("SELECT count(*) FROM kernels WHERE NOT start_ns >= launch_ns") == 0
-    # Only a call that was under way as the session began, one a thread, can be unknown.
-    unknown = "SELECT count(DISTINCT correlation_id) FROM kernels WHERE launch_ns IS NULL"
-    first_launch = "SELECT min(start_ns) FROM api_calls"
-    assert node.value(unknown) <= 4
-    assert node.value(f"{unknown} AND start_ns > ({first_launch}) + 50e6") == 0
-    assert node.sql("SELECT * FROM losses") == []
-    return kernels
-
-
-def trace_graph_launches(node, job, awaited="1"):
-    """One session, which lasts until a kernel that matches `awaited` shows."""
-    node.ctl("start", job.pid)
-    wait_until(lambda: node.value(f"SELECT count(*) FROM kernels WHERE {awaited}"), "kernels show")
-    node.ctl("stop", "-q", job.pid)
-    return check_graph_launches(node)
-
-
 def test_rounds_of_start_query_and_stop_leave_a_graph_job_right(node, workload):
     job = start_job(node, workload, "replay", 1)
     delays = []
     for _ in range(ROUNDS):
-        node.ctl("start", job.pid)
+        node.ctl("start", "--always-release", job.pid)
         # Timed from before the kernel's launch, so this overstates the delay.
         asked = time.monotonic()
         job.stdin.write(b"\n")
@@ -71,7 +33,7 @@ def test_rounds_of_start_query_and_stop_leave_a_graph_job_right(node, workload):
         assert node.value("SELECT state FROM session") == "recording"
         node.ctl("stop", job.pid)
         assert check_graph_launches(node) == GRAPH_KERNELS
-        wait_for_release(node, job)
+        wait_for_release(node, job.pid)
     finish_job(job)
     delays.sort()
     print(
@@ -83,7 +45,7 @@ def test_a_start_right_after_a_stop_reuses_cupti(node, workload):
     job = start_job(node, workload, "replay", 1)
     for _ in range(ROUNDS):
         assert trace_graph_launches(node, job) == GRAPH_KERNELS
-    wait_for_release(node, job)
+    wait_for_release(node, job.pid)
     finish_job(job)
 
 
@@ -92,7 +54,7 @@ def test_four_threads_survive_releases(node, workload, capture):
     job = start_job(node, workload, "replay", 4, *capture)
     for _ in range(ROUNDS // 2):
         assert trace_graph_launches(node, job) == GRAPH_KERNELS
-        wait_for_release(node, job)
+        wait_for_release(node, job.pid)
     finish_job(job)
 
 
@@ -100,7 +62,7 @@ def test_pytorch_graph_replay_survives_releases(node, torch):
     job = start_job(node, "python3", ROOT / "tests/workloads/replay_torch.py")
     for _ in range(ROUNDS):
         assert trace_graph_launches(node, job, "graph_id AND range_name = 'replay'") > 20
-        wait_for_release(node, job)
+        wait_for_release(node, job.pid)
     finish_job(job)
 
 
@@ -111,7 +73,7 @@ def test_release_waits_while_a_kernel_waits_for_the_host(node, workload):
     node.ctl("stop", job.pid)
     wait_until(lambda: "still running" in (node.process(job.pid)["note"] or ""), "it is put off")
     job.stdin.write(b"\n")
-    wait_for_release(node, job)
+    wait_for_release(node, job.pid)
     finish_job(job)
 
 
@@ -129,6 +91,6 @@ def test_the_job_outlives_a_killed_daemon(node, workload):
     assert node.value("PRAGMA integrity_check") == "ok"
     assert node.value(count) >= stored
     print(f"{stored} kernels seen before the kill, {node.value(count)} in the interrupted store")
-    wait_until(lambda: node.process(job.pid), "the job finds the new daemon")
-    wait_for_release(node, job)
+    wait_until(lambda: node.is_connected(job.pid), "the job finds the new daemon")
+    wait_for_release(node, job.pid)
     finish_job(job)

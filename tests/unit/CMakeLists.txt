@@ -9,6 +9,9 @@ endforeach()
 add_executable(test_collection test_collection.c)
 target_link_libraries(test_collection PRIVATE client_objects dep::cmocka)
 
-foreach(name pool frame text ingest store collection)
+add_executable(test_attach test_attach.c)
+target_link_libraries(test_attach PRIVATE attach_core dep::cmocka)
+
+foreach(name pool frame text ingest store collection attach)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()

@@ -6,6 +6,9 @@
 //   cuda_workload replay THREADS [capture]
 //                                  replays graphs until its input closes; each input line has it
 //                                  run one marker kernel, and say so when that has ended
+//   cuda_workload launches         launches empty kernels until its input closes; it answers
+//   "speed"
+//                                  and "gap" as frameworks.py does, for a launch
 //   cuda_workload handshake        kernels that wait for the host, until its input closes; it
 //                                  synchronises only after an input line
 #include <cuda.h>
@@ -18,6 +21,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <poll.h>
 #include <string>
 #include <thread>
 #include <unistd.h>
@@ -258,6 +262,41 @@ static void replay(int count, bool capture_afresh) {
         thread.join();
 }
 
+using Clock = std::chrono::steady_clock;
+
+static double microseconds_since(Clock::time_point start) {
+    return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+static double time_a_launch(int count) {
+    Clock::time_point start = Clock::now();
+    nvtxRangePushA("step");
+    for (int i = 0; i < count; i++)
+        marker<<<1, 1>>>();
+    nvtxRangePop();
+    CHECK(cudaDeviceSynchronize());
+    return microseconds_since(start) / count;
+}
+
+static void launches() {
+    time_a_launch(1000);
+    puts("ready");
+    double longest_us = 0;
+    for (char line[64];;) {
+        Clock::time_point start = Clock::now();
+        time_a_launch(10);
+        pollfd input = {STDIN_FILENO, POLLIN};
+        bool asked = poll(&input, 1, 0);
+        longest_us = std::max(longest_us, microseconds_since(start));
+        if (!asked)
+            continue;
+        if (!fgets(line, sizeof(line), stdin))
+            return;
+        printf("%f\n", line[0] == 's' ? time_a_launch(2000) : longest_us / 1000);
+        longest_us = 0;
+    }
+}
+
 // Finalizing CUPTI inside one of these launches would wait for a kernel that waits for us.
 static void handshake() {
     int *flags;
@@ -289,6 +328,8 @@ int main(int argc, char **argv) {
         bounded();
     else if (mode == "replay" && argc > 2)
         replay(atoi(argv[2]), argc > 3);
+    else if (mode == "launches")
+        launches();
     else if (mode == "handshake")
         handshake();
     else

@@ -138,6 +138,38 @@ static void do_other_profiler(const char *unused) {
     answer = subscribe(&handle, ignore_callback, NULL);
 }
 
+/* "register NAME" does so in a domain of that name. A handle of another tool's points nowhere. */
+static nvtxDomainHandle_t domain;
+static nvtxStringHandle_t registered;
+
+static void do_register(const char *text) {
+    bool foreign = strcmp(text, "foreign") == 0;
+    domain = foreign ? (nvtxDomainHandle_t)8 : nvtxDomainCreateA(text);
+    registered = foreign ? (nvtxStringHandle_t)16 : nvtxDomainRegisterStringA(domain, text);
+}
+
+static void do_registered_range(const char *unused) {
+    nvtxEventAttributes_t attributes = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE, .category = 1,
+                                        .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
+                                        .message.registered = registered};
+    nvtxDomainNameCategoryA(domain, 1, "category");
+    nvtxDomainRangePushEx(domain, &attributes);
+    nvtxDomainRangePop(domain);
+}
+
+/* Calls a library's run(), and loads it if need be. */
+static void do_call(const char *path) {
+    void *library = dlopen(path, RTLD_NOW);
+    long (*function)(void) = dlsym(library, "run");
+    answer = function();
+}
+
+static void do_count_threads(const char *unused) {
+    char status[4096];
+    read_small_file("/proc/self/status", status, sizeof(status));
+    printf("%ld\n", strtol(strstr(status, "Threads:") + strlen("Threads:"), NULL, 10));
+}
+
 static void do_long_push(const char *text) {
     size_t length = (size_t)number(&text);
     AUTO_FREE char *name = calloc(1, length + 1);
@@ -328,6 +360,7 @@ static const struct verb {
     STEP(init), STEP(device), STEP(kernel), STEP(sync), STEP(sync_all), STEP(query), STEP(memory),
     STEP(begin_capture), STEP(end_capture), STEP(graph), STEP(profiler_start), STEP(profiler_stop),
     STEP(push), STEP(long_push), STEP(unique_push), STEP(pop), STEP(mark), STEP(start), STEP(end),
+    STEP(register), STEP(registered_range), STEP(call), STEP(count_threads),
     STEP(name_stream), STEP(name_thread), STEP(comm),
     STEP(set), STEP(fail), STEP(finalized), STEP(other_profiler),
     STEP(load), STEP(sleep), STEP(pause), STEP(print), STEP(exit), STEP(_exit), STEP(raise),

@@ -1,0 +1,122 @@
+#include "quiet.h"
+
+#include <dirent.h>
+#include <linux/futex.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+/* A timeout that is this far off will not pass during a release. */
+#define FAR_NS (200 * NS_PER_MS)
+/* For the driver's threads to hear of the GPU work that has just ended. */
+#define SETTLE_NS (500 * NS_PER_US)
+
+static void read_task_file(pid_t tid, const char *name, char *text, size_t size) {
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/self/task/%d/%s", tid, name);
+    read_small_file(path, text, size);
+}
+
+void quiet_thread_name(pid_t tid, char *name, size_t size) {
+    read_task_file(tid, "comm", name, size);
+    name[strcspn(name, "\n")] = '\0';
+}
+
+static bool is_named(pid_t tid, const char *prefix) {
+    char name[32];
+    quiet_thread_name(tid, name, sizeof(name));
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* Through the kernel, since the thread may wake and its stack go. It is 0 if it cannot be read. */
+static double read_timeout_ns(uint64_t address) {
+    struct timespec time = {0};
+    AUTO_CLOSE int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    return pread(memory, &time, sizeof(time), (off_t)address) == (ssize_t)sizeof(time)
+               ? (double)time.tv_sec * NS_PER_S + (double)time.tv_nsec
+               : 0;
+}
+
+enum sleep {
+    SLEEP_NONE,
+    SLEEP_ANY,
+    SLEEP_LONG, /* for a thread, or until a long time has passed of which the rest is unknown */
+    SLEEP_FOR_A_THREAD
+};
+
+static enum sleep sleep_of(pid_t tid) {
+    /* "running", or the system call's number and its arguments. */
+    char text[256];
+    read_task_file(tid, "syscall", text, sizeof(text));
+    char *at = text;
+    long number = strtol(at, &at, 10);
+    if (at == text)
+        return SLEEP_NONE;
+    uint64_t arguments[4];
+    for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
+        arguments[i] = strtoull(at, &at, 16);
+
+    int operation = (int)arguments[1];
+    uint64_t timeout = arguments[3];
+    if (number != SYS_futex || !(operation & FUTEX_PRIVATE_FLAG))
+        return SLEEP_ANY;
+    if (!timeout)
+        return SLEEP_FOR_A_THREAD;
+    /* Only this kind of wait names the time at which it ends. */
+    if ((operation & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
+        return read_timeout_ns(timeout) >= NS_PER_S ? SLEEP_LONG : SLEEP_ANY;
+    int64_t now_ns = clock_ns(operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC);
+    return read_timeout_ns(timeout) > (double)(now_ns + FAR_NS) ? SLEEP_FOR_A_THREAD : SLEEP_ANY;
+}
+
+bool quiet_is_sleeping_autograd_worker(pid_t tid) {
+    return is_named(tid, "pt_autograd_") && sleep_of(tid) == SLEEP_FOR_A_THREAD;
+}
+
+/* Adds to `turns` how often the thread has had a CPU. */
+static bool is_quiet(pid_t tid, enum thread_role role, uint64_t *turns) {
+    enum sleep sleep = sleep_of(tid);
+    /* CUPTI's threads have our thread's name too. */
+    if (role == THREAD_OTHER && is_named(tid, "gpud"))
+        return true;
+    enum sleep needed = role == THREAD_USES_CUDA ? SLEEP_FOR_A_THREAD
+                        : is_named(tid, "cuda")  ? SLEEP_ANY
+                                                 : SLEEP_LONG;
+    if (sleep < needed)
+        return false;
+    char status[4096];
+    read_task_file(tid, "status", status, sizeof(status));
+    const char *switches = strstr(status, "\nvoluntary_ctxt_switches:");
+    *turns += (uint64_t)tid + (switches ? strtoull(strchr(switches, ':') + 1, NULL, 10) : 0);
+    return switches != NULL;
+}
+
+/* Not readdir, which allocates: a thread that we hold might have the allocator's lock. */
+static pid_t scan(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns, uint64_t *turns) {
+    _Alignas(struct dirent64) char entries[2048];
+    AUTO_CLOSE int directory = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    long size;
+    while ((size = syscall(SYS_getdents64, directory, entries, sizeof(entries))) > 0) {
+        for (long at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+            pid_t tid = (pid_t)strtol(entries + at + offsetof(struct dirent64, d_name), NULL, 10);
+            enum thread_role role = tid ? role_of(tid) : THREAD_HELD;
+            if (monotonic_ns() > deadline_ns)
+                return -1;
+            if (role != THREAD_HELD && !is_quiet(tid, role, turns))
+                return tid;
+        }
+    }
+    return size == 0 ? 0 : -1;
+}
+
+/* One look is no snapshot. But if no thread has run between two, all were asleep at once. */
+pid_t quiet_find_restless(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns) {
+    uint64_t before = 0;
+    uint64_t after = 0;
+    pid_t restless = scan(role_of, deadline_ns, &before);
+    if (restless)
+        return restless;
+    nap_ns(SETTLE_NS);
+    restless = scan(role_of, deadline_ns, &after);
+    return restless || before == after ? restless : -1;
+}
