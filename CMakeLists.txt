@@ -4,6 +4,7 @@ project(gpud VERSION 0.1.0 LANGUAGES C)
 option(GPUD_STATIC_DEPS "Link the third-party libraries in" OFF)
 option(GPUD_TESTS "Build the tests and the stand-ins for NVIDIA's libraries" OFF)
 option(GPUD_WERROR "Treat warnings as errors" OFF)
+set(GPUD_LIBRARY_SYSROOT "" CACHE PATH "An older glibc to build libgpud.so against, for containers")
 set(GPUD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -6,7 +6,7 @@ add_library(client_objects OBJECT
   cupti/stream_names.c cupti/window.c
   nvtx/hooks.c nvtx/payload.c nvtx/registry.c nvtx/revive.c nvtx/schema.c)
 target_include_directories(client_objects PUBLIC . include)
-target_link_libraries(client_objects PUBLIC proto dep::nvidia dep::xxhash)
+target_link_libraries(client_objects PUBLIC client_proto dep::nvidia dep::xxhash)
 target_compile_options(client_objects PRIVATE -fvisibility=hidden)
 
 add_library(libgpud SHARED exports.c)

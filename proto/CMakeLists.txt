@@ -6,11 +6,23 @@ add_custom_command(
   DEPENDS gpud.proto)
 set_source_files_properties(${generated}/gpud.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 
-add_library(proto STATIC
-  ${generated}/gpud.pb-c.c cupti_places.c endpoint.c failure.c frame.c pool.c pool_reader.c
-  profilers.c siblings.c units.c utf8.c)
-target_include_directories(proto PUBLIC .)
-target_include_directories(proto SYSTEM PUBLIC ${generated})
-target_link_libraries(proto PUBLIC dep::protobuf-c)
+foreach(target proto client_proto)
+  add_library(${target} STATIC
+    ${generated}/gpud.pb-c.c cupti_places.c endpoint.c failure.c frame.c pool.c pool_reader.c
+    profilers.c siblings.c units.c utf8.c)
+  target_include_directories(${target} PUBLIC .)
+  target_include_directories(${target} SYSTEM PUBLIC ${generated})
+  target_link_libraries(${target} PUBLIC dep::protobuf-c)
+endforeach()
+
+# The library's own copy, for as old a glibc as can be. One of the two generates the messages.
+add_dependencies(client_proto proto)
+target_compile_options(client_proto PUBLIC "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.h")
+if(GPUD_LIBRARY_SYSROOT)
+  set(root ${GPUD_LIBRARY_SYSROOT})
+  target_compile_options(client_proto PUBLIC --sysroot=${root} "SHELL:-idirafter ${protobuf-c_INCLUDE}")
+  target_link_options(client_proto INTERFACE
+    --sysroot=${root} -B${root}/usr/lib64 -L${root}/usr/lib64 -L${root}/lib64 -pthread)
+endif()
 
 install(FILES gpud.proto DESTINATION share/gpud-profiler)

@@ -160,19 +160,57 @@ static int scan_wanted_object(struct dl_phdr_info *object, size_t size, void *co
     return 1;
 }
 
-/* NVTX 2 is a shared library, which PyTorch used until 2.5. It exports its tables. */
+/* What NVTX 2 would give a tool: two tables, side by side among its constants. */
+struct old_tables {
+    NvtxExportTableVersionInfo version;
+    void (*more)(void);
+    NvtxExportTableCallbacks callbacks;
+};
+
+struct old_search {
+    const void *function; /* one of the library's */
+    const struct old_tables *found;
+};
+
+static int find_old_tables(struct dl_phdr_info *object, size_t size, void *context) {
+    struct old_search *search = context;
+    if (!is_in_segment(object, search->function, PF_X))
+        return 0;
+    for (const ElfW(Phdr) *s = object->dlpi_phdr; s < object->dlpi_phdr + object->dlpi_phnum; s++) {
+        for (size_t at = 0;
+             s->p_type == PT_GNU_RELRO && at + sizeof(struct old_tables) <= s->p_memsz;
+             at += sizeof(size_t)) {
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): program headers give numbers
+            const struct old_tables *tables = (const void *)(object->dlpi_addr + s->p_vaddr + at);
+            if (tables->version.struct_size == offsetof(struct old_tables, callbacks) &&
+                tables->version.version == 2 &&
+                tables->callbacks.struct_size == sizeof(tables->callbacks) &&
+                is_in_segment(object, (void *)tables->version.SetInjectionNvtxVersion, PF_X) &&
+                is_in_segment(object, (void *)tables->callbacks.GetModuleFunctionTable, PF_X))
+                search->found = tables;
+        }
+    }
+    return 1;
+}
+
+/* NVTX 2 is a shared library, which older PyTorch and CuPy use. It is kept loaded from here on. */
 static void revive_shared_library(struct look *look) {
     char path[PATH_MAX];
     void *library =
         loaded_find("libnvToolsExt", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    NvtxGetExportTableFunc_t get_table = library ? dlsym(library, "nvtxGetExportTable") : NULL;
     void (*end_range)(uint64_t id) = library ? dlsym(library, "nvtxRangeEnd") : NULL;
-    const NvtxExportTableCallbacks *callbacks = get_table ? get_table(NVTX_ETID_CALLBACKS) : NULL;
-    if (!callbacks || !end_range || environment != NAMES_NO_TOOL)
+    struct old_search search = {end_range};
+    if (!end_range || environment != NAMES_NO_TOOL)
         return;
+    loaded_visit(find_old_tables, &search);
+    if (!search.found) {
+        recorder_diagnose(SEVERITY_WARNING,
+                          "NVTX ranges may be missing: gpud does not know this build of %s", path);
+        return;
+    }
     /* Any call makes it settle. */
     end_range(0);
-    revive_settled(callbacks, look);
+    revive_settled(&search.found->callbacks, look);
 }
 
 static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {

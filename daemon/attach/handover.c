@@ -130,9 +130,11 @@ static int explain_error(const char *text, struct failure *failure) {
         strncmp(text, LIBRARY_PATH, strlen("/proc/thread-self")) == 0 && strchr(text, ' ')
             ? strchr(text, ' ') + 1
             : text;
-    const char *remedy = strstr(text, "GLIBC_") ? "; build gpud on a glibc as old as its own"
-                         : strstr(text, "No such file") ? "; it needs /proc, and a free descriptor"
-                                                        : "";
+    const char *remedy =
+        strstr(text, "GLIBC_")
+            ? "; build gpud with GPUD_LIBRARY_SYSROOT, as the manual says under Containers"
+        : strstr(text, "No such file") ? "; it needs /proc, and a free descriptor"
+                                       : "";
     return fail(failure, -ELIBBAD, "did not take libgpud.so: %s%s", cause, remedy);
 }
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 
 import pytest
 from harness import SANITIZED, read_line, wait_until
@@ -33,6 +34,22 @@ def test_nvtx_is_heard_whether_or_not_it_had_settled_on_nothing(node, daemon, na
     assert node.sql("SELECT range_name FROM kernels") == [("step",)]
     assert (count(node, "marks"), count(node, "losses")) == (1, 0)
     puppet.work_until_released()
+    puppet.finish()
+
+
+@pytest.mark.parametrize("before", ["load", "call"])
+def test_nvidias_shared_library_of_nvtx_2_is_heard(node, daemon, before):
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--retries=1", "--target", "wheel"]
+    if node.run(*pip, "nvidia-nvtx-cu12==12.1.105", status=None).returncode:
+        pytest.skip("pip cannot fetch NVIDIA's library")
+    nvtx = node.directory / "wheel/nvidia/nvtx/lib/libnvToolsExt.so.1"
+    source = """int nvtxRangePushA(const char *), nvtxRangePop(void);
+        long run(void) { nvtxRangePushA("two"); nvtxRangePop(); return 0; }"""
+    link = ["-x", "none", nvtx, f"-Wl,-rpath,{nvtx.parent}"]
+    node.run("cc", "-shared", "-fPIC", "-x", "c", "-", *link, input=source)
+    puppet = stranger(node, f"{before} ./a.out")
+    session(node, puppet, "call ./a.out")
+    assert names(node) == ["two"]
     puppet.finish()
 
 

@@ -40,6 +40,9 @@ def test_the_library_needs_only_glibc_and_exports_only_its_interface(node):
     assert all(re.match(glibc, name) for name in re.findall(r"Shared library: \[(.*)\]", dynamic))
     assert "NODELETE" in dynamic and "STATIC_TLS" not in dynamic
 
+    versions = node.run("readelf", "--version-info", library).stdout
+    assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", versions)) <= 34
+
     symbols = node.run("nm", "--dynamic", "--defined-only", library).stdout
     header = (ROOT / "client/include/gpud.h").read_text()
     injection = {"InitializeInjection" + end for end in ("", "Nvtx2", "NvtxExtension")}
@@ -55,6 +58,12 @@ def test_systemd_accepts_the_units(node, prefix, scope):
     assert len(units) == (4 if scope == "system" else 2)
     result = node.run("systemd-analyze", f"--{scope}", "verify", *units)
     assert "gpud-profiler" not in result.stderr + result.stdout
+
+
+def test_the_attach_service_has_no_setting_that_brings_a_seccomp_filter():
+    unit = (ROOT / "systemd/gpud-profiler-attach@.service.in").read_text()
+    filtering = "SystemCall|Restrict|ProtectKernel|ProtectClock|ProtectHostname|PrivateDevices|Lock"
+    assert not re.findall(rf"^({filtering}|MemoryDeny)", unit, flags=re.M)
 
 
 def test_the_daemon_is_socket_activated_and_keeps_systemd_informed(node):
