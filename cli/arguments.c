@@ -121,7 +121,8 @@ static const char *apply(enum option_id id, const char *value, struct arguments 
     case OPTION_DURATION:
         return units_parse_duration(value, &arguments->duration_ms) < 0 ? DURATION_EXAMPLES : NULL;
     case OPTION_GPU:
-        return add_gpus(value, &arguments->gpus) ? NULL : "GPUs' numbers, such as 0 or 0,1";
+        return add_gpus(value, &arguments->gpus) ? NULL
+                                                 : "GPUs' numbers below 64, such as 0 or 0,1";
     case OPTION_MATCH:
         return set_once(&arguments->match, value);
     case OPTION_CGROUP:

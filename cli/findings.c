@@ -110,7 +110,7 @@ static void check_namespaces(struct findings *findings, const Gpud__Examination 
                  seen->namespaces[i]);
     if (*kinds)
         findings_add(findings, "namespaces", STATUS_OK, NULL,
-                     "it has its own (%s), and an attach brings what it needs", kinds);
+                     "it has its own (%s), which is no obstacle", kinds);
     else
         findings_add(findings, "namespaces", STATUS_OK, NULL, "it shares the node's");
 }
@@ -139,18 +139,25 @@ static void check_cupti(struct findings *findings, const Gpud__Checkup *checkup)
     bool fits = *seen->cupti && (!seen->cupti_major ||
                                  (seen->cupti_major >= OLDEST_CUDA && seen->cupti_major <= newest));
     /* A process that came by itself has its own files to go on. */
-    bool supplied = *checkup->cupti && !(is_connected(checkup) &&
-                                         checkup->process->reach == GPUD__REACH__REACH_LIBRARY);
+    bool supplied =
+        *checkup->cupti && !seen->cupti_named &&
+        !(is_connected(checkup) && checkup->process->reach == GPUD__REACH__REACH_LIBRARY);
     if (fits && seen->runtime_major && seen->cupti_major &&
         seen->runtime_major != seen->cupti_major)
         findings_add(findings, "cupti", STATUS_NOTE, "install the CUPTI of its runtime's release",
                      "%s is for CUDA %u, and its runtime for CUDA %u", seen->cupti,
                      seen->cupti_major, seen->runtime_major);
     else if (fits)
-        findings_add(findings, "cupti", STATUS_OK, NULL, "it has %s, which fits", seen->cupti);
+        findings_add(findings, "cupti", STATUS_OK, NULL, "it %s %s, which fits",
+                     seen->cupti_loaded ? "has loaded" : "can load", seen->cupti);
+    else if (seen->cupti_named)
+        findings_add(findings, "cupti", STATUS_PROBLEM,
+                     "restart it without GPUD_CUPTI, or with a CUPTI for CUDA 12 or 13 there",
+                     "its GPUD_CUPTI names %s", *seen->cupti ? "one that does not fit" : "no file");
     else if (supplied)
         findings_add(findings, "cupti", STATUS_OK, NULL,
-                     "it has none that fits, and gets the daemon's %s", checkup->cupti);
+                     "it has none that fits in the usual places, and can get the daemon's %s",
+                     checkup->cupti);
     else if (*seen->cupti)
         findings_add(findings, "cupti", STATUS_PROBLEM, INSTALL_CUPTI,
                      "%s is for CUDA %u, which does not fit gpud and the driver", seen->cupti,

@@ -8,6 +8,7 @@
 
 #define COMMAND_LINE_BYTES (128 << 10)
 #define MAX_GENERATIONS 4096
+#define STAT_START_FIELD 22
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
 static FILE *open_file(uint32_t pid, const char *name) {
@@ -97,6 +98,18 @@ bool process_maps(uint32_t pid, const char *text) {
     return process_mentions(pid, "maps", '\n', text, "");
 }
 
+int64_t process_age_ns(uint32_t pid) {
+    char path[64];
+    char text[1024];
+    snprintf(path, sizeof(path), "/proc/%" PRIu32 "/stat", pid);
+    read_small_file(path, text, sizeof(text));
+    const char *at = strrchr(text, ')');
+    for (int number = 2; number < STAT_START_FIELD && at; number++)
+        at = strchr(at + 1, ' ');
+    return at ? clock_ns(CLOCK_BOOTTIME) - strtoll(at, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK))
+              : INT64_MAX;
+}
+
 char *process_command_line(uint32_t pid) {
     AUTO_FCLOSE FILE *file = open_file(pid, "cmdline");
     char *text = must(calloc(1, COMMAND_LINE_BYTES + 1));
@@ -122,12 +135,16 @@ bool process_is_in_cgroup(uint32_t pid, const char *name) {
     AUTO_FREE char *line = NULL;
     size_t size = 0;
     while (file && getline(&line, &size, file) > 0) {
-        /* A line is ID:CONTROLLERS:PATH. With cgroup v1 the mount has a directory for each. */
+        /* A line is ID:CONTROLLERS:PATH. With cgroup v1 the mount has a directory for each,
+         * and one named unified for v2. */
         const char *controllers = strchrnul(line, ':') + 1;
         const char *path = strchrnul(line, '/');
-        size_t skipped = mounted && path > controllers + 1 ? strcspn(name, "/") + 1 : 0;
+        bool v1 = path > controllers + 1;
+        bool unified = !v1 && strncmp(name, "unified/", strlen("unified/")) == 0;
+        size_t skipped = mounted && (v1 || unified) ? strcspn(name, "/") + 1 : 0;
         if (skipped > length ||
-            (skipped && !memmem(controllers, (size_t)(path - controllers), name, skipped - 1)))
+            (skipped && v1 &&
+             !memmem(controllers, (size_t)(path - controllers), name, skipped - 1)))
             continue;
         for (const char *at = path; at && *at; at = anchored ? NULL : strchr(at + 1, '/'))
             if (!length || (strncmp(at + 1, name + skipped, length - skipped) == 0 &&

@@ -158,12 +158,15 @@ static size_t keep_gpu_processes(const Gpud__ProcessList *known, const struct pr
     for (size_t i = 0; i < table->count; i++)
         any |= users[i] = chosen[i] && uses_gpu(known, table->list[i].pid);
     size_t skipped = 0;
-    for (size_t i = 0; i < table->count && (any || (!named && known->gpu_count)); i++) {
+    for (size_t i = 0; i < table->count && (any || (!named && !known->without_nvml)); i++) {
         if (chosen[i] && !users[i] && skipped++ < MAX_NAMED_SKIPS)
             say("process %" PRIu32 " (%s) is left out: it uses no GPU", table->list[i].pid,
                 table->list[i].command);
         chosen[i] = users[i];
     }
+    if (!any && named)
+        say("none of those processes uses a GPU yet; all are traced, but not those that they start "
+            "later");
     if (skipped > MAX_NAMED_SKIPS)
         say("and so are %zu more", skipped - MAX_NAMED_SKIPS);
     return skipped;
@@ -175,6 +178,8 @@ int selection_apply(const struct arguments *arguments, const Gpud__ProcessList *
     int r = check_request(arguments, known, &table, selection, failure);
     if (r < 0)
         return r;
+    if (gpu_only && *known->nvml_error)
+        say("%s, so gpud goes by the libraries that processes have loaded", known->nvml_error);
     AUTO_FREE bool *chosen = must(calloc(table.count + 1, sizeof(bool)));
     choose(arguments, &table, selection, chosen);
     for (size_t i = 0; i < table.count; i++)
@@ -195,8 +200,10 @@ int selection_apply(const struct arguments *arguments, const Gpud__ProcessList *
     if (selection->count)
         return 0;
     return fail(failure, -ESRCH, "%s",
-                !gpu_only ? "none of those processes is being traced"
-                : skipped ? "none of those processes uses a GPU; to trace one anyway, give its PID"
+                !gpu_only ? "none of those processes is being traced; find their session with "
+                            "gpuctl sessions, and use gpuctl stop --session ID"
+                : skipped ? "none of those processes uses a GPU; if they are launchers add --tree, "
+                            "or to trace one anyway give its PID"
                           : "no process fits that; gpuctl ps lists those that use a GPU");
 }
 

@@ -58,6 +58,7 @@ enum client_mode client_rouse(void) {
 void client_attach(int socket_fd) {
     if (loaded_rename(&client, LIBRARY_SONAME))
         uninvited = true;
+    environment_freeze();
     daemon_link_hand(socket_fd);
     client_rouse();
     daemon_link_hurry();

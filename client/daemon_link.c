@@ -28,7 +28,7 @@ static struct stat socket_identity;
 static struct frame_reader reader = {.max_bytes = FRAME_REQUEST_MAX_BYTES, .passed_fd = -1};
 static Gpud__Presence told; /* what the daemon last heard */
 
-static bool adopted;             /* the socket came by an attach */
+static bool attached;            /* now or earlier */
 static Gpud__Message *put_aside; /* what came in place of a CuptiOffer */
 static __thread bool is_link_thread;
 
@@ -78,25 +78,25 @@ static int greet(int connected, bool joining) {
     hello.inner_pid = (uint32_t)getpid();
     hello.rank = rank;
     hello.joining = joining;
+    hello.attached = attached;
     gpud__presence__init(&told);
     send_message(MESSAGE(HELLO, hello, &hello), -1);
     return socket_fd < 0 ? -EPIPE : 0;
 }
 
 static int connect_to_daemon(bool joining) {
-    adopted = false;
     return greet(endpoint_connect(&endpoint), joining);
 }
 
 /* The helper waits for a NUL, or for the text of a refusal. */
 static void adopt_handed_socket(void) {
-    static const char busy[] = "it is in a session of another daemon; stop that first";
+    static const char busy[] = "is in a session of another daemon; stop that first";
     AUTO_CLOSE int fd = atomic_exchange(&handed_fd, -1);
     if (fd >= 0 && session_id()) {
         frame_write(fd, (const uint8_t *)busy, strlen(busy), -1);
     } else if (fd >= 0 && frame_write(fd, (const uint8_t *)"", 1, -1) == 1) {
         disconnect();
-        adopted = true;
+        attached = true;
         greet(take_fd(&fd), false);
     }
 }
@@ -108,7 +108,7 @@ static int fetch_cupti(int major, char path[PATH_MAX]) {
     int64_t deadline_ns = monotonic_ns() + SUPPLY_NS;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
     AUTO_CLOSE int fd = -1;
-    if (!is_link_thread || !adopted || put_aside || !socket_is_ours() ||
+    if (!is_link_thread || !attached || put_aside || !socket_is_ours() ||
         frame_send(socket_fd, MESSAGE(CUPTI_REQUEST, cupti_request, &request), -1, deadline_ns) <
             0 ||
         frame_receive(&reader, socket_fd, deadline_ns, &reply, &fd) < 0)
@@ -150,17 +150,6 @@ static void join(uint64_t id, uint64_t token, const Gpud__Options *options) {
     send_message(MESSAGE(ERROR, error, &error), -1);
 }
 
-static void on_start(const Gpud__Start *start) {
-    static const Gpud__Options defaults = GPUD__OPTIONS__INIT;
-    session_end(0);
-    join(start->session, 0, start->options ? start->options : &defaults);
-    session_tick();
-
-    Gpud__Ready ready = GPUD__READY__INIT;
-    ready.session = start->session;
-    send_message(MESSAGE(READY, ready, &ready), -1);
-}
-
 static void tell_presence(void) {
     static char told_detail[160];
     char detail[sizeof(told_detail)];
@@ -170,6 +159,18 @@ static void tell_presence(void) {
     told.cupti = state;
     told.detail = memcpy(told_detail, detail, sizeof(detail));
     send_message(MESSAGE(PRESENCE, presence, &told), -1);
+}
+
+static void on_start(const Gpud__Start *start) {
+    static const Gpud__Options defaults = GPUD__OPTIONS__INIT;
+    session_end(0);
+    join(start->session, 0, start->options ? start->options : &defaults);
+    session_tick();
+    tell_presence();
+
+    Gpud__Ready ready = GPUD__READY__INIT;
+    ready.session = start->session;
+    send_message(MESSAGE(READY, ready, &ready), -1);
 }
 
 static void on_stop(const Gpud__Stop *stop) {
@@ -243,7 +244,7 @@ static void *run(void *unused) {
 }
 
 static void join_from_environment(void) {
-    const char *text = secure_getenv(ENV_SESSION);
+    const char *text = environment_get(ENV_SESSION);
     struct ticket ticket;
     if (!text || ticket_parse(text, &ticket) < 0)
         return;
@@ -281,7 +282,8 @@ void daemon_link_start(void) {
 }
 
 void daemon_link_hand(int fd) {
-    AUTO_CLOSE int replaced = atomic_exchange(&handed_fd, fd);
+    int replaced = atomic_exchange(&handed_fd, fd);
+    close_fd(&replaced);
 }
 
 void daemon_link_hurry(void) {
@@ -298,4 +300,5 @@ void daemon_link_after_fork(void) {
     frame_reader_init(&reader, reader.max_bytes);
     put_aside = NULL;
     handed_fd = -1;
+    attached = false;
 }

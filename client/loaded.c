@@ -25,17 +25,28 @@ void loaded_after_fork(void) {
     client.forks--;
 }
 
-int loaded_visit(int (*visit)(struct dl_phdr_info *info, size_t size, void *context),
-                 void *context) {
+static void keep_forks_out(void) {
     int64_t deadline_ns = monotonic_ns() + FORK_PATIENCE_NS;
     for (client.loader_visits++; client.forks > 0 && monotonic_ns() < deadline_ns;
          client.loader_visits++) {
         client.loader_visits--;
         wait_for_none(&client.forks);
     }
+}
+
+int loaded_visit(int (*visit)(struct dl_phdr_info *info, size_t size, void *context),
+                 void *context) {
+    keep_forks_out();
     int result = dl_iterate_phdr(visit, context);
     client.loader_visits--;
     return result;
+}
+
+void *loaded_open(const char *path, int flags) {
+    keep_forks_out();
+    void *library = dlopen(path, flags);
+    client.loader_visits--;
+    return library;
 }
 
 struct search {

@@ -10,6 +10,8 @@
  * reset. So `visit` must be quick, and may call neither the loader nor malloc. */
 int loaded_visit(int (*visit)(struct dl_phdr_info *info, size_t size, void *context),
                  void *context);
+/* dlopen, likewise: a child would find the loader in the middle of a change, and abort. */
+void *loaded_open(const char *path, int flags);
 /* For pthread_atfork. */
 void loaded_before_fork(void);
 void loaded_after_fork(void);

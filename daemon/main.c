@@ -221,6 +221,8 @@ static int run(struct arguments *arguments, struct failure *failure) {
     if (r < 0 || arguments->check)
         return r;
 
+    if (*config->cupti_dir && access(config->cupti_dir, X_OK) < 0)
+        log_error("cupti_dir is %s, which cannot be read: %m", config->cupti_dir);
     prepare_process();
     int fd = arguments->listen_fd;
     if (fd < 0)

@@ -7,12 +7,12 @@
 
 void endpoint_resolve(struct endpoint *endpoint, const char *named_path) {
     if (!named_path)
-        named_path = secure_getenv(ENV_SOCKET);
+        named_path = environment_get(ENV_SOCKET);
     endpoint->named = named_path && *named_path;
     endpoint->count = 1;
     snprintf(endpoint->paths[0], PATH_MAX, "%s", endpoint->named ? named_path : SYSTEM_SOCKET);
 
-    const char *runtime = secure_getenv("XDG_RUNTIME_DIR");
+    const char *runtime = environment_get("XDG_RUNTIME_DIR");
     if (!endpoint->named && runtime && *runtime)
         snprintf(endpoint->paths[endpoint->count++], PATH_MAX, "%s/gpud/gpud.sock", runtime);
 }
@@ -85,15 +85,6 @@ int endpoint_listen(const char *path, mode_t mode) {
         listen(fd, SOMAXCONN) < 0)
         return negative_errno();
     return take_fd(&fd);
-}
-
-const char *environment_rank(void) {
-    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                            "SLURM_PROCID"};
-    const char *value = NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(variables) && !value; i++)
-        value = getenv(variables[i]);
-    return value;
 }
 
 /* Options are letters, so that an older library passes over those it does not know. */

@@ -2,6 +2,7 @@
  * environment. Nothing here blocks; failures are negative errnos. */
 #pragma once
 
+#include "environment.h"
 #include "frame.h"
 
 #include <limits.h>
@@ -26,9 +27,6 @@ int endpoint_address(const char *path, struct sockaddr_un *address);
 int endpoint_connect(const struct endpoint *endpoint);
 /* Binds and listens, replacing a dead socket but no other file and no live socket. */
 int endpoint_listen(const char *path, mode_t mode);
-
-/* This process's rank, as its launcher put it in the environment, or NULL. */
-const char *environment_rank(void);
 
 /* The value of ENV_SESSION. */
 struct ticket {

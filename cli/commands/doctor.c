@@ -28,7 +28,7 @@ static int examine(const struct arguments *arguments, uint32_t pid, struct priva
     if (r == 0)
         r = daemon_link_call(&link, MESSAGE(DOCTOR_REQUEST, doctor_request, &request),
                              GPUD__MESSAGE__BODY_CHECKUP, &reply, NULL, failure);
-    if (r < 0)
+    if (r < 0 || !reply)
         return r;
 
     char children[400] = "";

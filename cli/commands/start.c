@@ -8,6 +8,7 @@
 
 /* A process can end, or call exec, between its attach and the session's start. */
 #define MAX_ATTEMPTS 3
+#define LAUNCH_PATIENCE_NS (500 * NS_PER_MS)
 
 /* Whether it will connect by itself, at its first CUDA, NVTX or gpud call. */
 static bool is_prepared(uint32_t pid) {
@@ -15,10 +16,27 @@ static bool is_prepared(uint32_t pid) {
            process_maps(pid, "lib/libgpud.so");
 }
 
+static bool is_or_becomes_prepared(uint32_t pid) {
+    while (!is_prepared(pid) && process_age_ns(pid) < LAUNCH_PATIENCE_NS)
+        nap_ns(20 * NS_PER_MS);
+    return is_prepared(pid);
+}
+
 /* Such a one is left to connect, which is gentler than an attach. */
 static bool is_yet_to_connect(uint32_t pid) {
     return process_mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so") &&
            !process_maps(pid, "/libgpud.so") && !process_maps(pid, "/dev/nvidia");
+}
+
+/* After `COMMAND &`, the shell can get here while the process is still a copy of the shell, or
+ * `gpuctl run --idle`. */
+static bool is_about_to_exec(uint32_t pid) {
+    struct process process;
+    struct process parent;
+    return process_age_ns(pid) < LAUNCH_PATIENCE_NS && process_read(pid, &process) &&
+           (process_mentions(pid, "cmdline", '\0', "gpuctl", "") ||
+            (process_read(process.parent, &parent) &&
+             strcmp(process.command, parent.command) == 0));
 }
 
 static bool has_children(uint32_t pid) {
@@ -85,10 +103,17 @@ static int attach(struct daemon_link *link, const struct selection *targets, str
     int r = daemon_link_call(link, MESSAGE(ATTACH_REQUEST, attach_request, &request),
                              GPUD__MESSAGE__BODY_ATTACHED, &plan->reply, NULL, failure);
     say_progress(NULL);
+    /* From a daemon that is older than attaching. */
+    if (r == -EOPNOTSUPP) {
+        plan->joining = *targets;
+        plan->waits = is_or_becomes_prepared(targets->pids[0]);
+        return 0;
+    }
     for (size_t i = 0; r == 0 && i < MIN(plan->reply->attached->n_outcomes, asked.count); i++) {
         Gpud__Outcome *outcome = plan->reply->attached->outcomes[i];
-        bool waits = outcome->code && outcome->code != EALREADY && outcome->code != ELIBBAD &&
-                     is_prepared(outcome->pid);
+        bool forbidden = outcome->code == EACCES || outcome->code == EPERM;
+        bool waits = outcome->code && outcome->code != EALREADY &&
+                     (forbidden ? is_or_becomes_prepared(outcome->pid) : is_prepared(outcome->pid));
         plan->waits |= waits;
         if (!outcome->code || waits)
             plan->joining.pids[plan->joining.count++] = outcome->pid;
@@ -100,12 +125,15 @@ static int attach(struct daemon_link *link, const struct selection *targets, str
 
 static int begin_session(struct daemon_link *link, const struct arguments *arguments,
                          struct plan *plan, Gpud__Message **reply, struct failure *failure) {
+    AUTO_FREE uint32_t *named = arguments_pids(arguments);
     Gpud__Options options = arguments->tracing;
     Gpud__StartRequest request = GPUD__START_REQUEST__INIT;
     request.n_pids = plan->joining.count;
     request.pids = plan->joining.pids;
     request.n_left_out = plan->left_out_count;
     request.left_out = plan->left_out;
+    request.n_roots = arguments->tree ? (size_t)arguments->count : 0;
+    request.roots = named;
     request.options = &options;
     request.duration_ms = arguments->duration_ms;
     request.wait = plan->waits;
@@ -126,19 +154,35 @@ static void say_refusals(const struct plan *plan) {
         say("process %" PRIu32 " %s", plan->left_out[i]->pid, plan->left_out[i]->text);
 }
 
-static void say_started(const struct plan *plan, const Gpud__Started *started, bool each) {
-    for (size_t i = 0; i < plan->joining.count; i++) {
-        uint32_t pid = plan->joining.pids[i];
-        bool pending = false;
-        for (size_t j = 0; j < started->n_pending_pids; j++)
-            pending |= started->pending_pids[j] == pid;
-        if (pending)
+/* `known` may be NULL. */
+static void say_joined(uint32_t pid, const Gpud__Started *started, const Gpud__ProcessList *known,
+                       bool always) {
+    const Gpud__ProcessInfo *info = known ? selection_find(known, pid) : NULL;
+    char text[256];
+    for (size_t i = 0; i < started->n_pending_pids; i++) {
+        if (started->pending_pids[i] == pid) {
             say("process %" PRIu32 " is not recording yet; it will be from its first CUDA, NVTX or "
                 "gpud call, or once its running kernels and copies let CUPTI start",
                 pid);
-        else if (each)
-            say_outcome(pid, "is recording");
+            return;
+        }
     }
+    bool lacks_gpu_work = info && info->cupti == GPUD__CUPTI_STATE__CUPTI_OFF && *info->detail;
+    snprintf(text, sizeof(text), "is recording%s%s", lacks_gpu_work ? ", but " : "",
+             lacks_gpu_work ? info->detail : "");
+    if (always || lacks_gpu_work)
+        say_outcome(pid, text);
+}
+
+static void say_started(struct daemon_link *link, const struct plan *plan,
+                        const Gpud__Started *started, bool each) {
+    struct failure unused;
+    Gpud__ProcessesRequest request = GPUD__PROCESSES_REQUEST__INIT;
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    int r = daemon_link_call(link, MESSAGE(PROCESSES_REQUEST, processes_request, &request),
+                             GPUD__MESSAGE__BODY_PROCESS_LIST, &reply, NULL, &unused);
+    for (size_t i = 0; i < plan->joining.count; i++)
+        say_joined(plan->joining.pids[i], started, r == 0 ? reply->process_list : NULL, each);
     printf("%" PRIu64 "\n", started->session);
 }
 
@@ -159,7 +203,7 @@ static int try_to_start(struct daemon_link *link, const struct arguments *argume
         say_refusals(&plan);
         for (size_t i = 0; i < plan.joining.count; i++)
             say_outcome(plan.joining.pids[i],
-                        "can be traced, but no session was started without the others");
+                        "is connected, but no session was started without the others");
         return EXIT_FAILURE;
     }
 
@@ -170,12 +214,15 @@ static int try_to_start(struct daemon_link *link, const struct arguments *argume
     say_refusals(&plan);
     if (r < 0)
         return say_failure(&failure);
-    say_started(&plan, reply->started, chosen || targets->count > 1);
+    say_started(link, &plan, reply->started, chosen || targets->count > 1);
     return EXIT_SUCCESS;
 }
 
 static int find_targets(struct daemon_link *link, const struct arguments *arguments,
                         struct selection *targets, struct failure *failure) {
+    for (size_t i = 0; i < targets->count; i++)
+        while (is_about_to_exec(targets->pids[i]))
+            nap_ns(5 * NS_PER_MS);
     if (!selection_is_asked(arguments))
         return link->shares_pids ? check_for_launchers(link, targets, failure) : 0;
     AUTO_MESSAGE Gpud__Message *reply = NULL;

@@ -14,19 +14,62 @@ static int deliver_stored(struct home *home, const struct arguments *arguments) 
     return summary_deliver(home, list.sessions[0], arguments);
 }
 
-/* If none of them is recording, their session may have ended by itself, and the daemon finds it. */
-static int choose_recording(struct daemon_link *link, const struct arguments *arguments,
-                            struct selection *targets, struct failure *failure) {
+/* The sessions in which the chosen processes are recording. */
+struct sessions {
+    uint64_t ids[MAX_SELECTED];
+    size_t count;
+};
+
+static void add_session(struct sessions *sessions, uint64_t id) {
+    for (size_t i = 0; i < sessions->count; i++)
+        if (sessions->ids[i] == id)
+            return;
+    if (id)
+        sessions->ids[sessions->count++] = id;
+}
+
+/* If none is recording, the daemon may still know their session by a PID that was named, or that
+ * was in it, and `targets` is left with those. */
+static int choose(struct daemon_link *link, const struct arguments *arguments,
+                  struct selection *targets, struct sessions *sessions, struct failure *failure) {
     AUTO_MESSAGE Gpud__Message *reply = NULL;
+    struct selection chosen = *targets;
     int r = selection_list(link, &reply, failure);
     if (r == 0)
-        r = selection_apply(arguments, reply->process_list, false, targets, failure);
-    size_t count = 0;
-    for (size_t i = 0; i < targets->count && r == 0; i++)
-        if (selection_find(reply->process_list, targets->pids[i])->session)
-            targets->pids[count++] = targets->pids[i];
-    targets->count = count ? count : targets->count;
-    return r;
+        r = selection_apply(arguments, reply->process_list, false, &chosen, failure);
+    if (r < 0)
+        return r == -ESRCH && targets->count ? 0 : r;
+    for (size_t i = 0; i < chosen.count; i++)
+        add_session(sessions, selection_find(reply->process_list, chosen.pids[i])->session);
+    if (sessions->count > 1 && arguments->output)
+        return fail(
+            failure, -EINVAL,
+            "those processes are in %zu sessions, which gpuctl ps shows; save each with --session",
+            sessions->count);
+    if (!targets->count)
+        *targets = chosen;
+    return 0;
+}
+
+/* By `session`, unless that is 0. */
+static int stop(struct home *home, const struct arguments *arguments, uint64_t session,
+                struct selection *targets) {
+    struct failure failure;
+    Gpud__StopRequest request = GPUD__STOP_REQUEST__INIT;
+    request.session = session;
+    request.n_pids = session ? 0 : targets->count;
+    request.pids = targets->pids;
+    AUTO_MESSAGE Gpud__Message *reply = NULL;
+    say_progress("stopping");
+    int r = daemon_link_call(&home->link, MESSAGE(STOP_REQUEST, stop_request, &request),
+                             GPUD__MESSAGE__BODY_SESSION_INFO, &reply, NULL, &failure);
+    if (r == -ESRCH) {
+        say("%s; if its session has ended by itself, find it with gpuctl sessions, and use gpuctl "
+            "stop --session ID",
+            failure.text);
+        return EXIT_FAILURE;
+    }
+    return r < 0 ? say_failure(&failure) : summary_deliver(home, reply->session_info, arguments);
 }
 
 int command_stop(const struct arguments *arguments) {
@@ -51,24 +94,13 @@ int command_stop(const struct arguments *arguments) {
     if (*home.directory)
         return deliver_stored(&home, arguments);
 
+    struct sessions sessions = {.count = 0};
     if (selection_is_asked(arguments) &&
-        choose_recording(&home.link, arguments, &targets, &failure) < 0)
+        choose(&home.link, arguments, &targets, &sessions, &failure) < 0)
         return say_failure(&failure);
-
-    Gpud__StopRequest request = GPUD__STOP_REQUEST__INIT;
-    request.session = arguments->session;
-    request.n_pids = targets.count;
-    request.pids = targets.pids;
-    AUTO_MESSAGE Gpud__Message *reply = NULL;
-    say_progress("stopping");
-    int r = daemon_link_call(&home.link, MESSAGE(STOP_REQUEST, stop_request, &request),
-                             GPUD__MESSAGE__BODY_SESSION_INFO, &reply, NULL, &failure);
-    if (r == -ESRCH) {
-        say("%s; if it was started with --tree, add that, or else find its session with gpuctl "
-            "sessions, and use gpuctl "
-            "stop --session ID",
-            failure.text);
-        return EXIT_FAILURE;
-    }
-    return r < 0 ? say_failure(&failure) : summary_deliver(&home, reply->session_info, arguments);
+    int status =
+        sessions.count ? EXIT_SUCCESS : stop(&home, arguments, arguments->session, &targets);
+    for (size_t i = 0; i < sessions.count; i++)
+        status |= stop(&home, arguments, sessions.ids[i], &targets);
+    return status;
 }

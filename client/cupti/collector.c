@@ -5,6 +5,7 @@
 #include "client.h"
 #include "clock.h"
 #include "driver.h"
+#include "environment.h"
 #include "ranges.h"
 #include "records.h"
 #include "release.h"
@@ -242,7 +243,7 @@ static void on_exit_handler(void) {
 }
 
 void collector_read_environment(void) {
-    const char *path = secure_getenv("CUDA_INJECTION64_PATH");
+    const char *path = environment_get("CUDA_INJECTION64_PATH");
     injected = path && strstr(path, "libgpud.so") && access(path, R_OK) == 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "cupti_places.h"
 #include "driver.h"
+#include "environment.h"
 #include "loaded.h"
 #include "recorder.h"
 
@@ -46,7 +47,7 @@ static uint32_t version_of(void *library) {
 }
 
 static bool try_open(const char *path, int flags, struct search *search) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
+    void *library = loaded_open(path, RTLD_NOW | RTLD_LOCAL | flags);
     uint32_t version = library ? version_of(library) : 0;
     if (version >= OLDEST_VERSION && version < FIRST_UNKNOWN_VERSION) {
         search->library = library;
@@ -87,7 +88,7 @@ static bool try_release(int major, struct search *search) {
     char soname[32];
     snprintf(soname, sizeof(soname), "libcupti.so.%d", major);
     return try_path(soname, search) ||
-           cupti_search_toolkits(secure_getenv("CUDA_HOME"), major, try_path, search) ||
+           cupti_search_toolkits(environment_get("CUDA_HOME"), major, try_path, search) ||
            try_supplied(major, search);
 }
 
@@ -97,7 +98,7 @@ static void open_best(struct search *search) {
     char path[PATH_MAX];
     if (loaded_find("libcupti.so", path) && try_open(path, RTLD_NOLOAD, search))
         return;
-    const char *named = secure_getenv("GPUD_CUPTI");
+    const char *named = environment_get("GPUD_CUPTI");
     if (named && *named) {
         try_path(named, search);
         return;

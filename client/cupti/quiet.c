@@ -22,10 +22,27 @@ void quiet_thread_name(pid_t tid, char *name, size_t size) {
     name[strcspn(name, "\n")] = '\0';
 }
 
-static bool is_named(pid_t tid, const char *prefix) {
+enum maker {
+    MADE_BY_APPLICATION,
+    MADE_BY_AUTOGRAD,
+    MADE_BY_DRIVER,
+    MADE_BY_US /* CUPTI's threads have our thread's name too */
+};
+
+/* By its name. Threads inherit the program's, which may look like any of these. */
+static enum maker maker_of(pid_t tid) {
     char name[32];
+    char program[32];
     quiet_thread_name(tid, name, sizeof(name));
-    return strncmp(name, prefix, strlen(prefix)) == 0;
+    quiet_thread_name(getpid(), program, sizeof(program));
+    size_t digits = strncmp(name, "cuda", 4) == 0 ? strspn(name + 4, "0123456789abcdef") : 0;
+    if (strcmp(name, program) == 0)
+        return MADE_BY_APPLICATION;
+    if (strcmp(name, "cuda-EvtHandlr") == 0 || (digits >= 8 && !name[4 + digits]))
+        return MADE_BY_DRIVER;
+    if (strncmp(name, "pt_autograd_", strlen("pt_autograd_")) == 0)
+        return MADE_BY_AUTOGRAD;
+    return strcmp(name, "gpud") == 0 ? MADE_BY_US : MADE_BY_APPLICATION;
 }
 
 /* Through the kernel, since the thread may wake and its stack go. It is 0 if it cannot be read. */
@@ -70,18 +87,18 @@ static enum sleep sleep_of(pid_t tid) {
 }
 
 bool quiet_is_sleeping_autograd_worker(pid_t tid) {
-    return is_named(tid, "pt_autograd_") && sleep_of(tid) == SLEEP_FOR_A_THREAD;
+    return maker_of(tid) == MADE_BY_AUTOGRAD && sleep_of(tid) == SLEEP_FOR_A_THREAD;
 }
 
 /* Adds to `turns` how often the thread has had a CPU. */
 static bool is_quiet(pid_t tid, enum thread_role role, uint64_t *turns) {
     enum sleep sleep = sleep_of(tid);
-    /* CUPTI's threads have our thread's name too. */
-    if (role == THREAD_OTHER && is_named(tid, "gpud"))
+    enum maker maker = sleep == SLEEP_FOR_A_THREAD ? MADE_BY_APPLICATION : maker_of(tid);
+    if (role == THREAD_OTHER && maker == MADE_BY_US)
         return true;
-    enum sleep needed = role == THREAD_USES_CUDA ? SLEEP_FOR_A_THREAD
-                        : is_named(tid, "cuda")  ? SLEEP_ANY
-                                                 : SLEEP_LONG;
+    enum sleep needed = role == THREAD_USES_CUDA  ? SLEEP_FOR_A_THREAD
+                        : maker == MADE_BY_DRIVER ? SLEEP_ANY
+                                                  : SLEEP_LONG;
     if (sleep < needed)
         return false;
     char status[4096];

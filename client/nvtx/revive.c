@@ -1,6 +1,7 @@
 #include "revive.h"
 
 #define NVTX_NO_IMPL
+#include "environment.h"
 #include "hooks.h"
 #include "loaded.h"
 #include "recorder.h"
@@ -13,6 +14,9 @@
 #define PAGE_BYTES 4096
 #define PAGES_A_READ 512
 #define LOOK_EVERY_NS (250 * NS_PER_MS)
+/* A library is listed before it is relocated, and waiting for the loader would hold up the session.
+ * So a look is repeated, each time after twice the pause, up to this one. */
+#define LAST_REPEAT_NS (8 * NS_PER_S)
 #define MAX_MODULES 32
 
 /* In /proc/self/pagemap. */
@@ -39,16 +43,21 @@ static enum {
     NAMES_ANOTHER_TOOL
 } environment;
 
+static const char other_tool[] =
+    "another tool takes them in this process (see its NVTX_INJECTION64_PATH)";
+
 static unsigned long long loads_seen;
 static int64_t next_look_ns;
-static bool told_of_other_tool;
+static int64_t repeat_at_ns; /* or 0 */
+static int64_t repeat_pause_ns;
+static bool told; /* this session, that ranges may be missing */
 
 struct look {
     size_t wanted; /* which object, in load order */
     size_t passed;
     int pagemap;
-    bool other_tool;
-    bool unsettled; /* a copy was initialising */
+    int memory;
+    const char *lack; /* why ranges may be missing */
 };
 
 static bool is_in_segment(const struct dl_phdr_info *object, const void *pointer, unsigned flag) {
@@ -59,19 +68,37 @@ static bool is_in_segment(const struct dl_phdr_info *object, const void *pointer
     return false;
 }
 
+static bool is_relocated(const struct dl_phdr_info *object,
+                         const NvtxExportTableCallbacks *callbacks) {
+    for (int module = 1; module < MAX_MODULES; module++) {
+        NvtxFunctionTable table = NULL;
+        unsigned size = 0;
+        if (callbacks->GetModuleFunctionTable(module, &table, &size) &&
+            !is_in_segment(object, table, PF_W))
+            return false;
+        for (unsigned i = 0; table && i < size; i++)
+            if (table[i] && !is_in_segment(object, table[i], PF_W))
+                return false;
+    }
+    return true;
+}
+
+static bool has_signature(const struct dl_phdr_info *object, const struct copy *copy) {
+    return copy->callbacks.struct_size == sizeof(copy->callbacks) &&
+           copy->version.struct_size == sizeof(copy->version) &&
+           copy->version.version == NVTX_VERSION && !copy->version.reserved0 &&
+           copy->state <= COPY_COMPLETE &&
+           is_in_segment(object, (void *)copy->callbacks.GetModuleFunctionTable, PF_X) &&
+           is_in_segment(object, (void *)copy->version.SetInjectionNvtxVersion, PF_X);
+}
+
 static bool is_copy(const struct dl_phdr_info *object, const struct copy *copy) {
-    if (copy->version.struct_size != sizeof(copy->version) ||
-        copy->version.version != NVTX_VERSION || copy->version.reserved0 ||
-        copy->state > COPY_COMPLETE ||
-        !is_in_segment(object, (void *)copy->callbacks.GetModuleFunctionTable, PF_X) ||
-        !is_in_segment(object, (void *)copy->version.SetInjectionNvtxVersion, PF_X))
-        return false;
     /* Its first function pointer comes next, and a table further on leads back to that. */
     const uintptr_t *words = (const uintptr_t *)(copy + 1);
     for (size_t i = 0;
          i < PAGE_BYTES / sizeof(*words) && is_in_segment(object, &words[i + 1], PF_W); i++)
         if (words[i] == (uintptr_t)words)
-            return true;
+            return is_relocated(object, &copy->callbacks);
     return false;
 }
 
@@ -89,7 +116,7 @@ static void clear_tables(const NvtxExportTableCallbacks *callbacks) {
 
 static void revive_settled(const NvtxExportTableCallbacks *callbacks, struct look *look) {
     if (nvtx_is_taken(callbacks))
-        look->other_tool = true;
+        look->lack = other_tool;
     else
         nvtx_install_in(callbacks);
 }
@@ -104,21 +131,20 @@ static void revive(struct copy *copy, struct look *look) {
         copy->state = COPY_COMPLETE;
     } else if (copy->state == COPY_COMPLETE) {
         revive_settled(&copy->callbacks, look);
-    } else {
-        look->unsettled |= copy->state == COPY_STARTED;
     }
 }
 
-/* Other people's variables are read here, and the gaps that a sanitizer keeps between them. */
-__attribute__((no_sanitize("address"))) static void
-scan(const struct dl_phdr_info *object, uintptr_t from, uintptr_t to, struct look *look) {
-    for (uintptr_t at = roundup(from, sizeof(size_t)); at < to; at += sizeof(size_t)) {
+/* At most a page. It is read through the kernel, since a program may have protected it. */
+static void scan(const struct dl_phdr_info *object, uintptr_t from, uintptr_t to,
+                 struct look *look) {
+    _Alignas(struct copy) char page[PAGE_BYTES + sizeof(struct copy)];
+    from = roundup(from, _Alignof(struct copy));
+    ssize_t size = pread(look->memory, page, sizeof(page), (off_t)from);
+    for (size_t at = 0; from + at < to && (ssize_t)(at + sizeof(struct copy)) <= size;
+         at += _Alignof(struct copy)) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): program headers give numbers
-        const size_t *words = (const size_t *)at;
-        struct copy *copy = (struct copy *)(words - 1);
-        if (words[0] == sizeof(copy->callbacks) && is_in_segment(object, copy, PF_W) &&
-            is_in_segment(object, copy + 1, PF_W) && words[2] == sizeof(copy->version) &&
-            is_copy(object, copy))
+        struct copy *copy = (struct copy *)(from + at);
+        if (has_signature(object, (const struct copy *)(page + at)) && is_copy(object, copy))
             revive(copy, look);
     }
 }
@@ -195,22 +221,25 @@ static int find_old_tables(struct dl_phdr_info *object, size_t size, void *conte
 
 /* NVTX 2 is a shared library, which older PyTorch and CuPy use. It is kept loaded from here on. */
 static void revive_shared_library(struct look *look) {
+    static struct old_search search;
     char path[PATH_MAX];
-    void *library =
-        loaded_find("libnvToolsExt", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    void (*end_range)(uint64_t id) = library ? dlsym(library, "nvtxRangeEnd") : NULL;
-    struct old_search search = {end_range};
-    if (!end_range || environment != NAMES_NO_TOOL)
+    if (environment != NAMES_NO_TOOL || (!search.function && !loaded_find("libnvToolsExt", path)))
         return;
-    loaded_visit(find_old_tables, &search);
-    if (!search.found) {
-        recorder_diagnose(SEVERITY_WARNING,
-                          "NVTX ranges may be missing: gpud does not know this build of %s", path);
-        return;
+    if (!search.function) {
+        void *library = loaded_open(path, RTLD_LAZY | RTLD_NOLOAD);
+        void (*end_range)(uint64_t id) = library ? dlsym(library, "nvtxRangeEnd") : NULL;
+        if (!end_range)
+            return;
+        search.function = end_range;
+        loaded_visit(find_old_tables, &search);
+        /* Any call makes it settle. */
+        if (search.found)
+            end_range(0);
     }
-    /* Any call makes it settle. */
-    end_range(0);
-    revive_settled(&search.found->callbacks, look);
+    if (search.found)
+        revive_settled(&search.found->callbacks, look);
+    else
+        look->lack = "gpud does not know this build of libnvToolsExt";
 }
 
 static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {
@@ -218,31 +247,27 @@ static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {
     return 1;
 }
 
-static void look_at_all(void) {
-    /* This waits for a dlopen that is under way, so all that has been counted is relocated. */
-    Dl_info unused;
-    dladdr(&loads_seen, &unused);
-
+/* Returns whether ranges may be missing. */
+static bool look_at_all(void) {
     AUTO_CLOSE int pagemap = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
-    struct look look = {.pagemap = pagemap};
+    AUTO_CLOSE int memory = open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+    struct look look = {.pagemap = pagemap, .memory = memory};
+    if (memory < 0)
+        look.lack = "the process cannot open its own /proc/self/mem, as when it is not dumpable";
+    else if (environment == NAMES_ANOTHER_TOOL)
+        look.lack = other_tool;
     /* An object at a time, so that the application never waits long for the loader. */
-    for (; loaded_visit(scan_wanted_object, &look); look.wanted++)
+    for (; memory >= 0 && loaded_visit(scan_wanted_object, &look); look.wanted++)
         look.passed = 0;
     revive_shared_library(&look);
 
-    if (look.unsettled)
-        loads_seen = 0;
-    if ((look.other_tool || environment == NAMES_ANOTHER_TOOL) && !told_of_other_tool) {
-        told_of_other_tool = true;
-        recorder_diagnose(
-            SEVERITY_WARNING,
-            "NVTX ranges may be missing: another tool takes them in this process (see "
-            "its NVTX_INJECTION64_PATH)");
-    }
+    if (look.lack && !told)
+        recorder_diagnose(SEVERITY_WARNING, "NVTX ranges may be missing: %s", look.lack);
+    return look.lack != NULL;
 }
 
 void revive_read_environment(void) {
-    const char *path = secure_getenv("NVTX_INJECTION64_PATH");
+    const char *path = environment_get("NVTX_INJECTION64_PATH");
     /* One that cannot be read, as in a container, leads NVTX nowhere. */
     bool usable = path && *path && (!strchr(path, '/') || access(path, R_OK) == 0);
     environment = !usable                      ? NAMES_NO_TOOL
@@ -255,15 +280,18 @@ void revive_tick(void) {
         return;
     unsigned long long loads = 0;
     loaded_visit(count_loads, &loads);
-    if (loads != loads_seen) {
+    bool changed = loads != loads_seen;
+    if (changed || (repeat_at_ns && monotonic_ns() >= repeat_at_ns)) {
         loads_seen = loads;
-        look_at_all();
+        told |= look_at_all();
+        repeat_pause_ns = changed ? LOOK_EVERY_NS : 2 * repeat_pause_ns;
+        repeat_at_ns = repeat_pause_ns <= LAST_REPEAT_NS ? monotonic_ns() + repeat_pause_ns : 0;
     }
     next_look_ns = monotonic_ns() + LOOK_EVERY_NS;
 }
 
 void revive_reset(void) {
     next_look_ns = 0;
-    loads_seen = told_of_other_tool ? 0 : loads_seen;
-    told_of_other_tool = false;
+    loads_seen = told ? 0 : loads_seen;
+    told = false;
 }

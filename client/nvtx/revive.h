@@ -6,7 +6,7 @@
 #pragma once
 
 void revive_read_environment(void);
-/* In a session. It looks only if libraries have been loaded since the last time. */
+/* In a session. It looks only for a while after libraries have been loaded. */
 void revive_tick(void);
 /* So that the next tick looks, and reports to the new session. */
 void revive_reset(void);

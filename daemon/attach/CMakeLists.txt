@@ -1,6 +1,6 @@
 add_library(attach_core STATIC
   borrow.c bpf.c examine.c filters.c handover.c module.c permission.c planting.c runtime.c
-  safe_point.c stub.c target.c threads.c tracee.c unwind.c waits.c x86_64.c)
+  safe_point.c stub.c surroundings.c target.c threads.c tracee.c unwind.c waits.c x86_64.c)
 target_link_libraries(attach_core PUBLIC daemon_base dep::xxhash
   dep::unwind-x86_64 dep::unwind dep::lzma)
 if(GPUD_STATIC_DEPS)

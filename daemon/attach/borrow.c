@@ -3,6 +3,7 @@
 #include "filters.h"
 #include "handover.h"
 #include "permission.h"
+#include "surroundings.h"
 
 #include <string.h>
 
@@ -19,7 +20,7 @@ struct search {
     struct failure *failure;
     int64_t deadline_ns;
     struct runtime runtime;
-    struct judge *judge;
+    struct judge judge;
     long passes;
     enum verdict_kind latest; /* VERDICT_SAFE until a thread has been judged */
     /* Where threads sleep that were not safe. Stopping those again would only disturb them. */
@@ -62,6 +63,13 @@ static bool is_usable(struct search *search, const struct candidate *thread,
     return false;
 }
 
+/* glibc cancels a thread with a signal, whose handler could not unwind through the stub. */
+static bool is_being_cancelled(const struct target *target, pid_t tid) {
+    const int cancel_signal = 32;
+    AUTO_FREE char *status = target_file(target, tid, "status", NULL);
+    return strtoull(status_field(status, "SigPnd"), NULL, 16) & SIGNAL_BIT(cancel_signal);
+}
+
 /* Returns -EAGAIN to go on looking. */
 static int try_thread(struct search *search, const struct candidate *thread) {
     struct target *target = search->target;
@@ -82,7 +90,7 @@ static int try_thread(struct search *search, const struct candidate *thread) {
                    : -EAGAIN;
     if (r < 0)
         return r;
-    struct verdict verdict = judge_ask(search->judge, &tracee.registers);
+    struct verdict verdict = judge_ask(&search->judge, &tracee.registers);
     /* It can change nothing while it is held, so what is checked from here on stays true. */
     if (!is_usable(search, thread, &tracee, &verdict) || !target_is_unchanged(target, thread->tid))
         return -EAGAIN;
@@ -92,6 +100,8 @@ static int try_thread(struct search *search, const struct candidate *thread) {
     if (r < 0 || search->job->examine)
         return r;
 
+    if (is_being_cancelled(target, thread->tid))
+        return -EAGAIN;
     search->loan->tid = thread->tid;
     search->loan->since_ns = tracee.since_ns;
     return verdict.kind == VERDICT_SAFE
@@ -104,25 +114,16 @@ static int try_each_thread(struct search *search) {
     size_t count = 0;
     int r = threads_rank(search->target, &threads, &count, search->failure);
     r = r < 0 ? r : -EAGAIN;
-    for (size_t i = 0; i < count && r == -EAGAIN; i++)
-        if (!was_rejected(search, threads[i].place) &&
-            judge_is_ready(search->judge, search->deadline_ns))
+    for (size_t i = 0; i < count && r == -EAGAIN; i++) {
+        if (was_rejected(search, threads[i].place))
+            continue;
+        if (judge_is_ready(&search->judge, search->deadline_ns))
             r = try_thread(search, &threads[i]);
+        else if (search->latest == VERDICT_SAFE)
+            search->latest = VERDICT_LATE;
+    }
     search->passes++;
     return r;
-}
-
-static int check_clock(const struct target *target, struct failure *failure) {
-    char theirs[128] = "";
-    char ours[128];
-    AUTO_CLOSE int fd = openat(target->directory, "timens_offsets", O_RDONLY | O_CLOEXEC);
-    read_small_file("/proc/self/timens_offsets", ours, sizeof(ours));
-    /* The first line is the monotonic clock's. */
-    if (fd < 0 || read(fd, theirs, sizeof(theirs) - 1) <= 0 ||
-        strncmp(theirs, ours, strcspn(ours, "\n") + 1) == 0)
-        return 0;
-    return fail(failure, -ENOTSUP,
-                "has its own time namespace, so its times would be wrong; run gpud in there");
 }
 
 static int prepare_round(struct search *search) {
@@ -134,19 +135,19 @@ static int prepare_round(struct search *search) {
     if (r == 0)
         r = looked == -EACCES || looked == -EPERM ? permission_explain(target, failure) : looked;
     if (r == 0)
-        r = check_clock(target, failure);
+        r = surroundings_check(target, failure);
     if (r == 0)
         r = handover_check(target, &search->loan->planting.parameters, failure);
     if (r == 0)
         r = runtime_find(target, &search->runtime, failure);
     if (r == 0)
         r = planting_prepare(&search->loan->planting, target, &search->runtime, failure);
-    return r < 0 ? r : judge_start(search->judge, target, &search->runtime, failure);
+    if (r < 0 && looked == 0 && !target_is_unchanged(target, target->live_tid))
+        return fail(failure, -EAGAIN, "kept becoming another program; try again");
+    return r < 0 ? r : judge_start(&search->judge, target, &search->runtime, failure);
 }
 
 static int search_one_round(struct search *search) {
-    AUTO_DISMISS struct judge judge = {0};
-    search->judge = &judge;
     int r = prepare_round(search);
     if (r == -EAGAIN)
         nap_ns(MAX_PAUSE_NS);
@@ -171,8 +172,10 @@ int borrow_thread(struct target *target, const Gpud__AttachJob *job, struct loan
                   struct failure *failure) {
     struct search search = {target, job, loan, failure, monotonic_ns() + PATIENCE_S * NS_PER_S};
     int r;
-    while ((r = search_one_round(&search)) == -EAGAIN && monotonic_ns() < search.deadline_ns)
-        continue;
+    do {
+        r = search_one_round(&search);
+        judge_dismiss(&search.judge);
+    } while (r == -EAGAIN && monotonic_ns() < search.deadline_ns);
     return r;
 }
 

@@ -2,6 +2,7 @@
 
 #include "cupti_places.h"
 #include "module.h"
+#include "permission.h"
 #include "profilers.h"
 
 #include <libgen.h>
@@ -60,8 +61,18 @@ static void find_cupti(const struct target *target, Gpud__Examination *result) {
     AUTO_FREE char *environment = target_file(target, target->live_tid, "environ", &size);
     const char *named = variable(environment, size, "GPUD_CUPTI");
     result->cupti = found;
-    if (named && *named && exists_for_target(named, &search))
+    if (named && *named) {
+        const char *number = strstr(strrchr(named, '/') ? strrchr(named, '/') : named, ".so.");
+        result->cupti_named = true;
+        result->cupti_major = number ? (uint32_t)strtoul(number + strlen(".so."), NULL, 10) : 0;
+        /* A toolkit's file is named for its year. */
+        result->cupti_major = result->cupti_major < 2000 ? result->cupti_major : 0;
+        if (!strchr(named, '/'))
+            snprintf(found, sizeof(found), "%s", named);
+        else
+            exists_for_target(named, &search);
         return;
+    }
 
     const struct mapping *runtime = find_library(target, "libcudart.so");
     char directory[PATH_MAX];
@@ -111,7 +122,7 @@ static const char *find_profiler(const struct target *target, const struct mappi
     return subscriber ? subscriber->path : "";
 }
 
-Gpud__Examination *examine(const struct target *target) {
+Gpud__Examination *examine(const struct target *target, const Gpud__AttachJob *job) {
     static const char *const kinds[][2] = {
         {"pid", "PID"}, {"mnt", "mount"}, {"net", "network"}, {"user", "user"}, {"time", "time"}};
     static char *namespaces[ARRAY_SIZE(kinds)];
@@ -132,10 +143,14 @@ Gpud__Examination *examine(const struct target *target) {
     const struct mapping *cupti = find_library(target, "libcupti.so");
     result.profiler = (char *)find_profiler(target, cupti);
     if (cupti) {
+        result.cupti_loaded = true;
         result.cupti = (char *)cupti->path;
         result.cupti_major = major_of(target, cupti);
     } else {
-        find_cupti(target, &result);
+        /* The target names the paths, so they must tell the caller nothing new. */
+        if (permission_act_as_caller(job))
+            find_cupti(target, &result);
+        permission_act_as_helper();
     }
     return &result;
 }

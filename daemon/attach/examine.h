@@ -5,4 +5,4 @@
 #include "target.h"
 
 /* After a successful target_look. The result lasts until the helper ends. */
-Gpud__Examination *examine(const struct target *target);
+Gpud__Examination *examine(const struct target *target, const Gpud__AttachJob *job);

@@ -21,10 +21,6 @@
 _Static_assert(sizeof(LIBRARY_PATH) == sizeof(((struct stub_greeting *)0)->path),
                "it must fill it");
 
-static int take_descriptor(const struct target *target, int number) {
-    return (int)syscall(SYS_pidfd_getfd, target->process.pidfd, number, 0);
-}
-
 static int listen_abstractly(struct handover *handover, struct stub_address *address) {
     /* With no name, the kernel chooses one of five characters. */
     socklen_t size = sizeof(*address);
@@ -50,7 +46,7 @@ int handover_prepare(struct handover *handover, const struct target *target,
         r = negative_errno();
     parameters->secret |= 1;
 
-    bool can_take = take_descriptor(target, -1) < 0 && errno == EBADF;
+    bool can_take = target_take_descriptor(target, -1) < 0 && errno == EBADF;
     if (r >= 0 && !can_take)
         r = listen_abstractly(handover, &parameters->address);
     return r < 0 ? fail(failure, r, "cannot be given %s: %s", path, strerror(-r)) : 0;
@@ -78,7 +74,7 @@ static int take_from_thread(const struct target *target, uint64_t secret) {
         struct system_call call;
         if (threads_asleep_in(target, tids[i - 1], &call, NULL) && call.number == SYS_ppoll &&
             call.arguments[4] == secret)
-            return take_descriptor(target, (int)call.arguments[5]);
+            return target_take_descriptor(target, (int)call.arguments[5]);
     }
     return -1;
 }
@@ -116,9 +112,8 @@ int handover_meet(const struct handover *handover, const struct target *target, 
         if (r < 0)
             return r;
     }
-    return fail(
-        failure, -ETIMEDOUT,
-        "did not start gpud's thread; it may be at its limit of threads, open files or memory");
+    return fail(failure, -ETIMEDOUT,
+                "did not start gpud's thread; it may be at its limit of threads or memory");
 }
 
 static bool wait_readable(int fd) {
@@ -126,6 +121,9 @@ static bool wait_readable(int fd) {
 }
 
 static int explain_error(const char *text, struct failure *failure) {
+    /* The library's own refusal, and not the loader's. */
+    if (strncmp(text, "is ", strlen("is ")) == 0)
+        return fail(failure, -EALREADY, "%s", text);
     const char *cause =
         strncmp(text, LIBRARY_PATH, strlen("/proc/thread-self")) == 0 && strchr(text, ' ')
             ? strchr(text, ' ') + 1

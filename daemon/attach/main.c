@@ -48,7 +48,7 @@ static void serve(const Gpud__AttachJob *job, int pidfd) {
         r = attach(&target, job, &result, &failure);
     if (job->examine && target.maps_text &&
         permission_check(&target, target.live_tid, job, &unused) == 0)
-        result.examination = examine(&target);
+        result.examination = examine(&target, job);
 
     result.code = r < 0 ? -r : 0;
     result.text = r < 0 ? failure.text : "";

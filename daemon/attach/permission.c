@@ -17,23 +17,24 @@ static int count_ids(const char *status, const char *field, uint32_t id) {
     return count;
 }
 
+bool permission_act_as_caller(const Gpud__AttachJob *job) {
+    /* Leaving user 0 suspends every capability. */
+    if (job->admin || getuid() != 0)
+        return job->admin || getuid() == job->uid;
+    return setegid(job->gid) == 0 && seteuid(job->uid) == 0;
+}
+
+void permission_act_as_helper(void) {
+    if (getuid() == 0 && (seteuid(0) < 0 || setegid(getgid()) < 0))
+        abort();
+}
+
 /* The kernel's own test for reading a process, which is that for debugging it less Yama's. */
-static bool kernel_allows(const struct target *target, pid_t tid, const Gpud__AttachJob *job) {
+static bool can_read(const struct target *target, pid_t tid) {
     char path[32];
     char unused[1];
-    uid_t uid = geteuid();
-    gid_t gid = getegid();
     snprintf(path, sizeof(path), "task/%d/exe", tid);
-    if (uid != 0)
-        return uid == job->uid &&
-               (readlinkat(target->directory, path, unused, 1) > 0 || errno == ENOENT);
-
-    /* Leaving user 0 suspends every capability. ENOENT is for a thread that is ending. */
-    bool allowed = setegid(job->gid) == 0 && seteuid(job->uid) == 0 &&
-                   (readlinkat(target->directory, path, unused, 1) > 0 || errno == ENOENT);
-    if (seteuid(uid) < 0 || setegid(gid) < 0)
-        abort();
-    return allowed;
+    return readlinkat(target->directory, path, unused, sizeof(unused)) > 0;
 }
 
 static bool is_dumpable(const struct target *target, pid_t tid, uid_t owner) {
@@ -61,8 +62,14 @@ int permission_check(const struct target *target, pid_t tid, const Gpud__AttachJ
                     "may not be debugged by users here (kernel.yama.ptrace_scope is %u); ask an "
                     "administrator, or " USE_RUN,
                     procfs_yama_scope());
-    if (kernel_allows(target, tid, job))
+    bool allowed = permission_act_as_caller(job) && can_read(target, tid);
+    permission_act_as_helper();
+    if (allowed)
         return 0;
+    /* The kernel says the same of a thread that is ending, and under hidepid of one that it denies.
+     */
+    if (!can_read(target, tid) && errno == ENOENT)
+        return fail(failure, -EAGAIN, "is ending, or hidden from this daemon");
     return fail(failure, -EPERM, "%s, so you could not debug it; ask an administrator, or " USE_RUN,
                 count_ids(status, "Gid", job->gid) < 3 ? "runs with another group than yours"
                 : !is_dumpable(target, tid, job->uid)  ? "is not dumpable"

@@ -42,7 +42,8 @@ static void add_module(const struct target *target, struct runtime *runtime,
     resolve(target, module, "pthread_create", &runtime->functions.pthread_create);
     resolve(target, module, "pthread_detach", &runtime->functions.pthread_detach);
     if (!glibc) {
-        if (module_symbol(target, module, "malloc"))
+        if (module_symbol(target, module, "malloc") ||
+            module_symbol(target, module, "pthread_create"))
             add_special(target, runtime, module, CODE_ALLOCATOR);
         return;
     }
@@ -108,11 +109,15 @@ static int find_loader(const struct target *target, struct module *loader, struc
     if (address && target_read(target, address, debug, sizeof(*debug)))
         return 0;
     if (module_symbol(target, loader, "_dl_debug_addr"))
-        return fail(failure, -ENOEXEC, "uses musl, and libgpud.so needs glibc, as CUDA does");
+        return fail(
+            failure, -ENOEXEC,
+            "uses musl, and libgpud.so needs glibc, as CUDA does; run it in an image with glibc");
     if (!base)
         return fail(failure, -ENOEXEC,
-                    "is statically linked, so it can load neither libgpud.so nor the CUDA driver");
-    return fail(failure, -ENOEXEC, "is loaded by %s, which is not glibc's loader", loader->path);
+                    "is statically linked, so it can load neither libgpud.so nor the CUDA driver; "
+                    "link it dynamically");
+    return fail(failure, -ENOEXEC,
+                "is loaded by %s, which is not glibc's loader; link it with glibc", loader->path);
 }
 
 int runtime_find(const struct target *target, struct runtime *runtime, struct failure *failure) {

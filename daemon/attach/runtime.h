@@ -8,7 +8,7 @@ enum code_kind {
     CODE_APPLICATION,
     CODE_GLIBC,
     CODE_LOADER,
-    CODE_ALLOCATOR /* a module that brings its own malloc, which may be the program itself */
+    CODE_ALLOCATOR /* a module that brings its own malloc or pthread_create; perhaps the program */
 };
 
 #define MAX_RUNTIME_MODULES 16

@@ -52,7 +52,7 @@ static bool has_room(const struct target *target, uint64_t sp) {
     static uint8_t below[STACK_ROOM_BYTES];
     const struct mapping *mapping = target_mapping_at(target, sp);
     if (mapping && strcmp(mapping->path, "[stack]") == 0)
-        return true;
+        return mapping->end - sp + sizeof(below) <= target->stack_limit_bytes;
     /* Reading finds the guard pages that are no mapping of their own. */
     return mapping && sp - mapping->start >= sizeof(below) &&
            target_read(target, sp - sizeof(below), below, sizeof(below));
@@ -177,7 +177,7 @@ const char *verdict_text(enum verdict_kind kind) {
     case VERDICT_NO_STACK_ROOM:
         return "short of stack";
     case VERDICT_LATE:
-        return "too slow to read, as on an overloaded node";
+        return "not unwound in time, as on an overloaded node";
     default:
         return "inside the C library, the allocator or the loader";
     }

@@ -35,8 +35,6 @@ struct judge {
     bool owes_verdict;
 };
 
-#define AUTO_DISMISS __attribute__((cleanup(judge_dismiss)))
-
 /* The judge knows the target's mappings as they are now. */
 int judge_start(struct judge *judge, const struct target *target, const struct runtime *runtime,
                 struct failure *failure);

@@ -17,7 +17,7 @@
 IN_STUB static int receive(const struct stub_parameters *p, int fd,
                            struct stub_greeting *greeting) {
     struct {
-        struct cmsghdr header;
+        _Alignas(struct cmsghdr) char header[CMSG_LEN(0)];
         int fd;
     } control;
     control.fd = -1;

@@ -144,6 +144,18 @@ static bool read_auxv(const struct target *target, pid_t tid, uint64_t auxv[AUXV
     return fd >= 0 && read(fd, auxv, AUXV_WORDS * sizeof(*auxv)) > 0 && auxv[0] != AT_NULL;
 }
 
+int target_take_descriptor(const struct target *target, int number) {
+    return (int)syscall(SYS_pidfd_getfd, target->process.pidfd, number, 0);
+}
+
+uint64_t target_limit(const struct target *target, const char *name) {
+    AUTO_FREE char *limits = target_file(target, target->live_tid, "limits", NULL);
+    const char *at = limits ? strstr(limits, name) : NULL;
+    return at && at[strlen(name) + strspn(at + strlen(name), " ")] != 'u'
+               ? strtoull(at + strlen(name), NULL, 10)
+               : UINT64_MAX;
+}
+
 int target_look(struct target *target, struct failure *failure) {
     forget_look(target);
     size_t count;
@@ -167,6 +179,7 @@ int target_look(struct target *target, struct failure *failure) {
     if (!target->maps_text)
         return fail(failure, -EAGAIN, "has no memory of its own: it is ending, or the kernel's");
     parse_maps(target);
+    target->stack_limit_bytes = target_limit(target, "Max stack size");
     return 0;
 }
 

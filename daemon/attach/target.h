@@ -30,6 +30,7 @@ struct target {
     struct mapping *mappings;
     size_t mapping_count;
     char *maps_text;
+    uint64_t stack_limit_bytes; /* of the main thread */
 };
 
 /* Takes over the reference, also on failure. */
@@ -55,6 +56,11 @@ long status_number(const char *status, const char *name);
 bool target_shares_namespace(const struct target *target, const char *other, const char *kind);
 /* Whether an absolute path leads to a file in the target's own root. */
 bool target_has_file(const struct target *target, const char *path);
+
+/* A copy of one of its descriptors, or -1 with errno. */
+int target_take_descriptor(const struct target *target, int number);
+/* A soft limit, by its name in the `limits` file. */
+uint64_t target_limit(const struct target *target, const char *name);
 
 bool target_read(const struct target *target, uint64_t address, void *bytes, size_t size);
 bool target_write(const struct target *target, uint64_t address, const void *bytes, size_t size);

@@ -4,7 +4,11 @@
 
 #include <linux/seccomp.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <termios.h>
 #include <xxhash.h>
+
+#define LONG_TRANSFER_BYTES 32768
 
 bool threads_asleep_in(const struct target *target, pid_t tid, struct system_call *call,
                        uint64_t *place) {
@@ -45,8 +49,9 @@ static int check_state(const char *status, struct failure *failure) {
     if (state == 'T' || state == 't')
         return fail(failure, -EBUSY, "is stopped; let it go on first, as with kill -CONT");
     if (status_number(status, "Seccomp") == SECCOMP_MODE_STRICT)
-        return fail(failure, -EPERM,
-                    "is in seccomp's strict mode, which forbids loading a library");
+        return fail(
+            failure, -EPERM,
+            "is in seccomp's strict mode, which forbids loading a library; run it without that");
     const char *obstacle = arch_obstacle(status);
     return obstacle ? fail(failure, -ENOTSUP, "%s", obstacle) : 0;
 }
@@ -56,16 +61,57 @@ static bool is_frozen(const struct target *target, pid_t tid) {
     return place && (strstr(place, "freezer") || strstr(place, "refrigerator"));
 }
 
+static uint64_t count_in(const char *text, const char *name) {
+    const char *at = text ? strstr(text, name) : NULL;
+    return at ? strtoull(at + strlen(name), NULL, 10) : 0;
+}
+
+/* A stop cuts short a long read or write that is running, and /proc does not show the call of a
+ * thread that runs. So one is left alone if its calls move that much on average. */
+static bool is_streaming(const struct target *target, pid_t tid) {
+    AUTO_FREE char *io = target_file(target, tid, "io", NULL);
+    return count_in(io, "rchar:") + count_in(io, "wchar:") >
+           LONG_TRANSFER_BYTES * (count_in(io, "syscr:") + count_in(io, "syscw:"));
+}
+
+/* A read from a socket or a terminal may have a timeout, or be asleep with some of its bytes. */
+static enum disturbance read_disturbance(const struct target *target,
+                                         const struct system_call *call) {
+    char path[32];
+    char name[16] = "";
+    int number = wait_read_descriptor(call);
+    snprintf(path, sizeof(path), "fd/%d", number);
+    if (number < 0 || readlinkat(target->directory, path, name, sizeof(name) - 1) < 0 ||
+        (strncmp(name, "socket:", strlen("socket:")) != 0 &&
+         strncmp(name, "/dev/pts/", strlen("/dev/pts/")) != 0 &&
+         strncmp(name, "/dev/tty", strlen("/dev/tty")) != 0))
+        return DISTURBS_NOTHING;
+    AUTO_CLOSE int fd = target_take_descriptor(target, number);
+    int least = 0;
+    struct timeval timeout = {0};
+    struct termios terminal;
+    getsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &least, &(socklen_t){sizeof(least)});
+    getsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, &(socklen_t){sizeof(timeout)});
+    if (*name == '/' && tcgetattr(fd, &terminal) == 0 && !(terminal.c_lflag & ICANON))
+        least = terminal.c_cc[VMIN];
+    return least > 1                           ? DISTURBS_RESULT
+           : timeout.tv_sec || timeout.tv_usec ? DISTURBS_TIMEOUT
+                                               : DISTURBS_NOTHING;
+}
+
 static struct candidate describe(const struct target *target, pid_t tid, const char *status) {
     /* The driver's own threads sleep nearly always, and the application waits for none of them. */
     struct candidate candidate = {tid, DISTURBS_WORK,
                                   strncmp(status, "Name:\tcuda", strlen("Name:\tcuda")) == 0,
                                   threads_filter_count(status)};
     struct system_call call;
-    if (!strchr("RS", *status_field(status, "State")))
+    bool can_stop = strchr("RS", *status_field(status, "State")) != NULL;
+    if (can_stop && threads_asleep_in(target, tid, &call, &candidate.place)) {
+        enum disturbance of_read = read_disturbance(target, &call);
+        candidate.disturbance = MAX(of_read, wait_disturbance(&call));
+    } else if (!can_stop || is_streaming(target, tid)) {
         candidate.disturbance = DISTURBS_RESULT;
-    else if (threads_asleep_in(target, tid, &call, &candidate.place))
-        candidate.disturbance = wait_disturbance(&call);
+    }
     return candidate;
 }
 

@@ -13,6 +13,7 @@ static const struct wait {
     enum wait_kind kind;
     bool only_asleep; /* glibc's malloc reads files too, but never sleeps in that */
     bool loses_time;  /* the kernel keeps no note of the time that has passed */
+    bool reads;       /* from the descriptor in its first argument*/
     int flags_argument;
 } waits[] = {
 #define WAIT(name, kind, ...) \
@@ -31,15 +32,15 @@ static const struct wait {
     WAIT(epoll_wait, OUTSIDE, .loses_time = true),
     WAIT(epoll_pwait, OUTSIDE, .loses_time = true),
     WAIT(rt_sigtimedwait, OUTSIDE, .loses_time = true),
-    WAIT(read, OUTSIDE, .only_asleep = true),
-    WAIT(readv, OUTSIDE, .only_asleep = true),
+    WAIT(read, OUTSIDE, .only_asleep = true, .reads = true),
+    WAIT(readv, OUTSIDE, .only_asleep = true, .reads = true),
     WAIT(nanosleep, PLAIN),
     WAIT(clock_nanosleep, PLAIN),
     WAIT(restart_syscall, PLAIN),
     WAIT(sched_yield, PLAIN),
     WAIT(futex, PLAIN, .only_asleep = true),
-    {SCMP_SYS(recvfrom), WAIT_OUTSIDE, .flags_argument = 3},
-    {SCMP_SYS(recvmsg), WAIT_OUTSIDE, .flags_argument = 2},
+    {SCMP_SYS(recvfrom), WAIT_OUTSIDE, .reads = true, .flags_argument = 3},
+    {SCMP_SYS(recvmsg), WAIT_OUTSIDE, .reads = true, .flags_argument = 2},
     /* epoll_pwait2, which has this number everywhere and is newer than some libseccomps. */
     {441, WAIT_OUTSIDE, .loses_time = true, .flags_argument = NO_ARGUMENT},
 };
@@ -73,4 +74,9 @@ enum disturbance wait_disturbance(const struct system_call *call) {
                   call->arguments[wait->flags_argument] & MSG_WAITALL))
         return DISTURBS_RESULT;
     return wait->loses_time ? DISTURBS_TIMEOUT : DISTURBS_NOTHING;
+}
+
+int wait_read_descriptor(const struct system_call *call) {
+    const struct wait *wait = find(call);
+    return wait && wait->reads ? (int)call->arguments[0] : -1;
 }

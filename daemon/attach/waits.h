@@ -20,5 +20,7 @@ enum disturbance {
 
 /* `direct` if the application made the call itself, and not one of glibc's locks. */
 enum wait_kind wait_kind_of(const struct system_call *call, bool direct);
-/* Of stopping a thread that sleeps in the call. */
+/* Of stopping a thread that sleeps in the call, whatever it reads from. */
 enum disturbance wait_disturbance(const struct system_call *call);
+/* The descriptor that the call reads from, or -1. */
+int wait_read_descriptor(const struct system_call *call);

@@ -22,6 +22,7 @@
 #define SAVED_FEATURES 0x800e7
 #define SAVE_AREA_BYTES 2688
 #define SAVE_HEADER_OFFSET 512
+#define DEFAULT_MXCSR 0x1f80
 
 const uint16_t arch_machine = EM_X86_64;
 const uint32_t arch_seccomp_id = AUDIT_ARCH_X86_64;
@@ -61,7 +62,10 @@ __asm__(".pushsection " STUB_SECTION ", \"ax\", @progbits\n"
         "    mov $" NUMBER(SAVED_FEATURES) ", %eax\n"
         "    xor %edx, %edx\n"
         "    xsave64 (%rsp)\n"
+        /* The new thread inherits these, and must not trap on floating-point exceptions. */
         "    fninit\n"
+        "    movl $" NUMBER(DEFAULT_MXCSR) ", -4(%rsp)\n"
+        "    ldmxcsr -4(%rsp)\n"
 
         "    lea " PARAMETERS ", %rdi\n"
         "    lea 88(%rbx), %rsi\n"

@@ -37,8 +37,12 @@ int access_hold(const struct peer *caller, uint32_t pid, struct process_ref *pro
                 "belongs to another user; only that user or an administrator may trace it");
 }
 
-int access_check_free(pid_t pid, struct failure *failure) {
+int access_check_free(const struct peer *caller, pid_t pid, struct failure *failure) {
     const struct session *other = members_session_of(pid);
+    if (other && other->state == SESSION_OPENING)
+        return fail(failure, -EALREADY, "is already in a session that is just starting");
+    if (other && other->state != SESSION_SEALING && !peer_may_touch(caller, other->uid))
+        return fail(failure, -EALREADY, "is being traced by an administrator; try again later");
     if (other && other->state <= SESSION_RECORDING && !other->stop_wanted)
         return fail(failure, -EALREADY, "is already in session %" PRIu64 "; stop that first",
                     other->id);

@@ -12,4 +12,4 @@ bool access_takes_pids(struct connection *connection, size_t count);
 int access_hold(const struct peer *caller, uint32_t pid, struct process_ref *process,
                 struct failure *failure);
 /* Fails if a session has a claim on it. */
-int access_check_free(pid_t pid, struct failure *failure);
+int access_check_free(const struct peer *caller, pid_t pid, struct failure *failure);

@@ -55,7 +55,7 @@ static void begin_entry(struct connection *connection, struct entry *entry) {
         log_audit("did not attach to process %u for user %u: it %s", entry->outcome.pid,
                   connection->peer.uid, failure.text);
     if (r == 0)
-        r = access_check_free(order.process.pid, &failure);
+        r = access_check_free(&connection->peer, order.process.pid, &failure);
     if (r == 0 && order.process.pid == getpid())
         r = fail(&failure, -EINVAL, "is the daemon itself");
     if (r < 0) {
@@ -92,6 +92,7 @@ struct repeat {
 };
 
 static void note_failure(struct session *session, uint32_t number, const char *why) {
+    ingest_lose_from_now(session->ingest, REASON_REFUSED);
     ingest_diagnose(session->ingest, number, SEVERITY_ERROR,
                     "the process called exec or closed gpud's socket, and is not traced from there "
                     "on: it %.300s",

@@ -101,8 +101,7 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     if (r == -EAGAIN && status == 0)
         return;
     if (r < 0 || message->body_case != GPUD__MESSAGE__BODY_ATTACH_RESULT) {
-        finish_with(job, -ECHILD,
-                    "was left as it was, because gpud's attach helper died; try again");
+        finish_with(job, -ECHILD, "did not connect, because gpud's attach helper died; try again");
         return;
     }
     bool connects = !message->attach_result->code && !job->order.examine;
@@ -185,6 +184,9 @@ static int start_helper(struct job *job) {
     job->poll.data = job;
     job->open_handles++;
     job->running = true;
+    if (!order->examine)
+        log_audit("attaching to process %d (%s) for user %u", order->process.pid, job->command,
+                  order->caller.uid);
     uv_timer_start(&job->timer, on_deadline, PATIENCE_MS, 0);
     return uv_poll_start(&job->poll, UV_READABLE, on_readable);
 }

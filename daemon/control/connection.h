@@ -45,6 +45,7 @@ struct connection {
     /* What the peer has said of itself. */
     bool greeted;
     bool traceable;
+    bool attached; /* it has the library by an attach, this daemon's or an earlier one's */
     char command[64];
     pid_t inner_pid;
     int64_t rank;

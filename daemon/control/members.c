@@ -65,7 +65,12 @@ static void describe(const struct member *member, const char *command, int64_t s
 }
 
 void members_expect(struct session *session, struct process_ref process, const char *command) {
-    describe(add(session, process), command, 0);
+    struct member *member = add(session, process);
+    describe(member, command, 0);
+    /* In case it calls exec before it is asked. */
+    const struct connection *connection = connection_of(&process);
+    if (connection && connection->attached)
+        member->repeat_at_ns = monotonic_ns() + REPEAT_AFTER_NS;
 }
 
 /* The latest image of a process that is still alive. */
@@ -91,7 +96,7 @@ struct session *member_session(const struct member *member) {
 
 static void leave(struct member *member, enum departure departure) {
     ingest_detach(member->session->ingest, member->number, departure);
-    if (departure == DEPARTURE_GONE && member->connection->adopted)
+    if (departure == DEPARTURE_GONE && member->connection->attached)
         member->repeat_at_ns = monotonic_ns() + REPEAT_AFTER_NS;
     member->connection->member = NULL;
     member->connection = NULL;
@@ -114,6 +119,7 @@ static struct member *admit(struct session *session, struct connection *connecti
     if (!member)
         member = add(session, procfs_hold_again(&connection->peer.process));
     member->connection = connection;
+    member->repeat_at_ns = 0;
     member->state = MEMBER_ASKED;
     connection->member = member;
     return member;

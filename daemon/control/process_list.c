@@ -15,7 +15,7 @@ static void describe_connected(const struct connection *other, Gpud__ProcessInfo
     info->session = other->member ? member_session(other->member)->id : 0;
     info->cupti = other->cupti;
     info->detail = (char *)other->cupti_detail;
-    info->reach = other->adopted ? GPUD__REACH__REACH_ATTACHED : GPUD__REACH__REACH_LIBRARY;
+    info->reach = other->attached ? GPUD__REACH__REACH_ATTACHED : GPUD__REACH__REACH_LIBRARY;
 }
 
 static void describe_unconnected(const struct connection *caller, Gpud__ProcessInfo *info) {
@@ -88,6 +88,7 @@ static void answer(struct connection *connection, const struct survey *survey) {
     list.processes = pointers;
     list.n_processes = count;
     list.nvml_error = (char *)survey->error;
+    list.without_nvml = survey->not_installed;
     list.gpu_count = survey->gpu_count;
     connection->awaited = AWAIT_NOTHING;
     connection_send(connection, MESSAGE(PROCESS_LIST, process_list, &list), -1);

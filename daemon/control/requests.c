@@ -14,6 +14,19 @@ static void note_unclaimed(const struct session *session) {
     uint32_t pids[MAX_PIDS];
     for (size_t i = members_list(session, false, pids, MAX_PIDS); i > 0; i--)
         unclaimed_add((struct unclaimed){pids[i - 1], session->uid, session->id});
+    for (size_t i = 0; i < MAX_ROOTS && session->roots[i]; i++)
+        unclaimed_add((struct unclaimed){session->roots[i], session->uid, session->id});
+}
+
+static void note_roots(const struct connection *connection, const Gpud__StartRequest *request,
+                       struct session *session) {
+    size_t count = 0;
+    for (size_t i = 0; i < MIN(request->n_roots, MAX_ROOTS); i++) {
+        uid_t owner;
+        if (procfs_owner((pid_t)request->roots[i], &owner) == 0 &&
+            peer_may_touch(&connection->peer, owner))
+            session->roots[count++] = request->roots[i];
+    }
 }
 
 /* The session that a stop is about, if it names one, or processes that are in no live one. */
@@ -47,7 +60,7 @@ static int refuse_pid(struct connection *connection, int code, uint32_t pid, con
 static int check_startable(struct connection *connection, const Gpud__StartRequest *request,
                            const struct process_ref *process) {
     struct failure failure;
-    int r = access_check_free(process->pid, &failure);
+    int r = access_check_free(&connection->peer, process->pid, &failure);
     if (r == 0 && !request->wait && !request->launched && !connection_of(process))
         r = fail(&failure, -ENOTCONN, "is not connected to this daemon");
     return r < 0 ? refuse_pid(connection, r, (uint32_t)process->pid, "%s", failure.text) : 0;
@@ -131,6 +144,7 @@ void requests_start(struct connection *connection, const Gpud__StartRequest *req
         ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_WARNING,
                         "process %u was chosen too, but is not traced: it %.300s",
                         request->left_out[i]->pid, request->left_out[i]->text);
+    note_roots(connection, request, session);
     connection->awaited = AWAIT_STARTED;
     connection->awaited_session = session;
 }

@@ -18,6 +18,7 @@ static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
     }
     connection->greeted = true;
     connection->traceable = hello->traceable;
+    connection->attached = connection->adopted || hello->attached;
     connection->inner_pid = (pid_t)MIN(hello->inner_pid, INT_MAX);
     snprintf(connection->command, sizeof(connection->command), "%s", hello->command);
     char *end;

@@ -8,6 +8,8 @@
 
 #include "connection.h"
 
+#define MAX_ROOTS 16
+
 enum session_state {
     SESSION_OPENING,
     SESSION_RECORDING,
@@ -30,6 +32,7 @@ struct session {
     /* members.c's. */
     LIST_HEAD(, member) members;
     uint32_t last_process;
+    uint32_t roots[MAX_ROOTS]; /* launchers, by which a stop can name it; 0 for none */
     uint32_t repeated_attaches;
     /* Under `gpuctl run`: the connection that will bring the command's exit status, the command's
      * PID, and its latest image. Otherwise 0. */

@@ -61,7 +61,7 @@ static void on_copied(uv_work_t *work, int status) {
 }
 
 void supply_on_request(struct connection *connection, const Gpud__CuptiRequest *request) {
-    if (!connection->adopted || !connection->member || connection->awaited != AWAIT_NOTHING ||
+    if (!connection->attached || !connection->member || connection->awaited != AWAIT_NOTHING ||
         connection->cupti_copies == MAX_COPIES_PER_CONNECTION || request->major < OLDEST_CUDA ||
         request->major > NEWEST_CUDA) {
         offer(connection, "", -1);

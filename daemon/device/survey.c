@@ -31,6 +31,7 @@ static bool load(struct survey *survey) {
     if (!library)
         library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     if (!library) {
+        survey->not_installed = true;
         snprintf(survey->error, sizeof(survey->error),
                  "NVIDIA's libnvidia-ml.so.1 is not installed");
         return false;

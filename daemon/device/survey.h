@@ -16,6 +16,7 @@ struct gpu_process {
 
 struct survey {
     char error[192]; /* empty, or why processes may be missing */
+    bool not_installed;
     bool has_driver;
     char driver[80];
     int cuda_version; /* as 13000 for 13.0 */

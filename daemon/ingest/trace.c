@@ -123,8 +123,7 @@ void trace_explain_gaps(struct trace *trace) {
             "the session was seen to finish");
     else if (any_work && !writer_count(trace->writer, TABLE_RANGES))
         trace_diagnose(trace, NO_PROCESS, SEVERITY_INFO, now_ns,
-                       "no ranges were recorded: the program opened none, or uses NVTX without "
-                       "NVTX_INJECTION64_PATH naming libgpud.so");
+                       "no ranges were recorded: the program opened none during the session");
 }
 
 int trace_commit(struct trace *trace, struct failure *failure) {

@@ -119,7 +119,8 @@ static void announce_use(uint32_t device) {
     char path[PATH_MAX];
     const char *directory = getenv(DOUBLE_NODE_VARIABLE);
     snprintf(path, sizeof(path), "%s/%d.%d", directory ? directory : "", getpid(), visible[device]);
-    AUTO_CLOSE int fd = directory ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644) : -1;
+    int fd = directory ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644) : -1;
+    close_fd(&fd);
 }
 
 CUresult cuInit(unsigned flags) {

@@ -61,6 +61,39 @@ def test_a_user_may_not_attach_where_they_could_not_debug(node, users, kind, rea
     victim.process.kill()
 
 
+def test_hiding_processes_in_proc_opens_no_way_round(node, users):
+    alice, _ = users
+    mount = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t proc -o hidepid=2 none /proc && exec "$@"',
+        "sh",
+    ]
+    if node.run(*mount, "true", status=None).returncode:
+        pytest.skip("/proc cannot be mounted here")
+    node.start_daemon(prefix=[*mount, "setpriv", "--clear-groups", "--regid=0"])
+    victim = Victim(node, "undumpable", user=alice)
+    wait_until(lambda: status(victim.pid, "State") == "S", "it waits")
+    assert "is not dumpable" in victim.refusal(user=alice)
+    node.ctl("start", Victim(node, user=alice).pid, user=alice)
+
+
+@pytest.mark.parametrize("scope, allowed", [(1, True), (2, False)])
+def test_yama_keeps_users_from_the_system_daemon_only_at_2(node, users, scope, allowed):
+    """Only the daemon sees this setting. The kernel's own stays as it is."""
+    alice, _ = users
+    script = f"""mount -t tmpfs none /proc/sys/kernel && mkdir {os.path.dirname(YAMA)} &&
+        echo {scope} >{YAMA} && exec "$@" """
+    pretend = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    if node.run(*pretend, "true", status=None).returncode:
+        pytest.skip("nothing can be mounted here")
+    node.start_daemon(prefix=pretend)
+    result = node.ctl("start", Victim(node, user=alice).pid, user=alice, status=0 if allowed else 1)
+    assert allowed or "ptrace_scope is 2" in result.stderr
+
+
 def test_the_administrator_can_keep_attaching_to_root(node, users):
     alice, bob = users
     node.start_daemon(f"[daemon]\nattach = root\nadmin_group = {bob}")

@@ -70,11 +70,38 @@ def test_the_target_survives_the_helper_being_killed_at_any_step(node, daemon, m
     assert killed
 
 
-def test_a_thread_that_nobody_meets_ends_by_itself(node, daemon):
-    # It has no descriptor to spare, so the thread cannot make its socket.
-    victim = Victim(node, prefix=["prlimit", "--nofile=5:5"])
-    assert "limit of threads, open files" in node.ctl("start", victim.pid, status=1).stderr
-    wait_until(lambda: status(victim.pid, "Threads") == "1", "the thread has ended")
+@unsanitized
+def test_a_target_that_cannot_start_a_thread_goes_on(node, daemon):
+    # A new thread's stack is as large as this limit, which does not fit into the other.
+    victim = Victim(node, prefix=["prlimit", f"--stack={2 << 30}", f"--as={1 << 30}"])
+    assert "limit of threads" in node.ctl("start", victim.pid, status=1).stderr
+    victim.finish()
+
+
+@unsanitized
+@pytest.mark.parametrize(
+    "mode, limit, reason",
+    [("read", "--nofile=6", "open files"), ("deep", "--stack=262144", "short of stack")],
+)
+def test_a_target_at_a_limit_is_refused(node, daemon, mode, limit, reason):
+    victim = Victim(node, mode, prefix=["env", "-i", "prlimit", limit])
+    wait_until(lambda: status(victim.pid, "State") == "S", "it waits")
+    assert reason in victim.refusal()
+    victim.finish()
+
+
+def test_a_protected_page_among_its_variables_is_not_touched(node, daemon):
+    victim = Victim(node, "guarded")
+    wait_until(lambda: status(victim.pid, "State") == "S", "it waits")
+    node.ctl("start", victim.pid)
+    node.ctl("stop", victim.pid)
+    victim.finish()
+
+
+def test_a_thread_in_long_reads_is_not_stopped(node, daemon):
+    victim = Victim(node, "stream")
+    wait_until(lambda: int(Path(f"/proc/{victim.pid}/io").read_text().split()[1]) > 8e7, "it reads")
+    assert "a stop would cut short" in victim.refusal()
     victim.finish()
 
 
@@ -90,14 +117,16 @@ def test_a_sleep_goes_on_from_where_it_was(node, daemon):
 
 def test_a_signal_that_comes_while_the_thread_is_held_still_ends_its_wait(node, daemon):
     signalled = 0
-    for _ in range(10):
+    for _ in range(300):
+        if signalled == 10:
+            break
         victim = Victim(node, "pause")
         wait_until(lambda pid=victim.pid: status(pid, "State") == "S", "it waits")
         start = node.spawn(node.gpuctl, "start", victim.pid, "--duration", "1ms")
-        while start.poll() is None and status(victim.pid, "TracerPid") == "0":
+        while start.poll() is None and status(victim.pid, "State") != "t":
             pass
-        signalled += start.poll() is None
         victim.process.send_signal(signal.SIGALRM)
+        signalled += status(victim.pid, "State") == "t"
         assert read_line(victim.process) == "woken"
         assert start.wait() == 0
         wait_until(lambda pid=victim.pid: status(pid, "State") == "S", "it waits again")
@@ -122,6 +151,7 @@ def test_only_padding_changes_in_its_code(node, daemon):
         ("handler", "in a signal handler"),
         ("loader_lock", "inside the C library"),
         ("write", "system calls that a stop would cut short"),
+        ("low_water", "system calls that a stop would cut short"),
     ],
 )
 def test_a_target_without_a_safe_point_is_refused(node, daemon, mode, reason):

@@ -101,6 +101,7 @@ def test_a_daemon_under_the_same_filter_tries_the_calls_itself(node, rule, works
 
 
 @privileged
+@unsanitized
 def test_a_daemon_that_may_not_ptrace_uses_the_helper_service(node):
     """As the shipped units do."""
     service = node.directory / "attach.sock"
@@ -116,10 +117,13 @@ def test_a_daemon_that_may_not_ptrace_uses_the_helper_service(node):
 def contain(node, *files):
     """A puppet in a container that has only the driver, and `files`. Returns it and its PID."""
     (root := node.directory / "root").mkdir()
+    (root / "app").mkdir()
     for path in [program(node), node.build / "doubles/libcuda.so.1", *files]:
-        shutil.copy(path, root)
+        shutil.copy(path, root / "app")
     launcher = [ROOT / "tests/workloads/contain.sh", root]
-    puppet = Puppet(node, run=None, prefix=launcher, path="/puppet", env={"LD_LIBRARY_PATH": "/"})
+    puppet = Puppet(
+        node, run=None, prefix=launcher, path="/app/puppet", env={"LD_LIBRARY_PATH": "/app"}
+    )
     [pid] = children(puppet.pid)
     return puppet, pid
 
@@ -145,17 +149,27 @@ def test_a_container_is_given_the_library_the_connection_and_cupti(node, daemon)
 
 
 @contained
+def test_what_cannot_work_in_a_container_is_refused_by_name(node, daemon):
+    puppet, _ = contain(node)
+    assert "a PID namespace for its children" in node.ctl("start", puppet.pid, status=1).stderr
+    without_proc = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "sh"]
+    victim = Victim(node, prefix=without_proc)
+    assert "has no /proc" in victim.refusal()
+    assert "has no /proc" in node.ctl("doctor", victim.pid, status=1).stdout
+
+
+@contained
 def test_a_container_keeps_its_own_cupti_if_that_fits(node, daemon):
     puppet, pid = contain(node, node.build / "doubles/libcupti.so.13")
     trace_a_step(node, puppet, pid)
-    assert "from /libcupti.so.13" in node.diagnostics()
+    assert "from /app/libcupti.so.13" in node.diagnostics()
 
 
 @contained
 def test_a_container_with_an_old_cupti_is_given_another(node):
     node.start_daemon(f"[daemon]\ncupti_dir = {node.build}/doubles")
     puppet, pid = contain(node, node.build / "doubles/libcupti.so.11")
-    assert puppet.do("load /libcupti.so.11") == 1
+    assert puppet.do("load /app/libcupti.so.11") == 1
     trace_a_step(node, puppet, pid)
     assert f"from the daemon's {node.build}/doubles/libcupti.so.13" in node.diagnostics()
 

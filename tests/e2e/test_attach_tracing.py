@@ -60,6 +60,17 @@ def test_a_library_that_is_loaded_in_mid_session_is_heard_soon(node, daemon):
     wait_until(lambda: puppet.do(script) == 0 and names(node), "its ranges show")
 
 
+def test_a_slow_dlopen_does_not_hold_up_the_session(node, daemon):
+    source = "int pause(void); __attribute__((constructor)) static void stay(void) { pause(); }"
+    node.run("cc", "-shared", "-fPIC", "-x", "c", "-", input=source)
+    puppet = stranger(node)
+    node.ctl("start", puppet.pid)
+    puppet.do("kernel k;sync;background load ./a.out")
+    puppet.do("sleep 600;kernel k;sync")
+    node.ctl("stop", puppet.pid)
+    assert (count(node, "kernels"), count(node, "losses")) == (2, 0)
+
+
 def test_nvtx_needs_no_variable_of_its_own_beside_cudas(node, daemon):
     env = {"CUDA_INJECTION64_PATH": str(node.build / "lib/libgpud.so")}
     puppet = Puppet(node, "push early;pop;init", run=None, env=env)
@@ -88,7 +99,7 @@ def test_another_tools_nvtx_is_left_to_it(node, daemon):
 
 def test_cuda_that_starts_after_the_attach_is_traced(node, daemon):
     puppet = stranger(node, "mark m")
-    node.ctl("start", puppet.pid)
+    assert "CUDA has not started" in node.ctl("start", puppet.pid).stderr
     assert "libcupti" not in maps(puppet.pid)
     puppet.do("init")
     wait_until(lambda: puppet.do("kernel k;sync") == 0 and count(node, "kernels"), "kernels show")
@@ -110,16 +121,20 @@ def test_an_old_cupti_on_the_path_is_not_loaded_ahead_of_a_frameworks(node, daem
     assert str(wheel / "libcupti") in maps(puppet.pid) and str(old) not in maps(puppet.pid)
 
 
-def test_exec_in_mid_session_is_followed_and_its_gap_is_reported(node, daemon):
-    puppet = stranger(node)
+@pytest.mark.parametrize("restart", [False, True])
+def test_exec_in_mid_session_is_followed_and_its_gap_is_reported(node, daemon, restart):
+    puppet = Puppet(node, run=None)
     node.ctl("start", puppet.pid)
+    if restart:
+        node.stop_daemon()
+        node.start_daemon()
+        wait_until(lambda: node.process(puppet.pid)["reach"] == "attached", "it is back by itself")
+        node.ctl("start", puppet.pid)
     puppet.do("mark before")
-    puppet.tell("exec -")
-    after = "name = 'after'"
-    wait_until(lambda: puppet.do("mark after") == 0 and count(node, "marks", after), "it is back")
+    puppet.tell("exec repeat 100000 mark after;sleep 5")
+    wait_until(lambda: count(node, "marks", "name = 'after'"), "it is back")
     assert "attached to again" in node.ctl("stop", puppet.pid).stderr
     assert node.value("SELECT count(DISTINCT process_id) FROM marks") == 2
-    puppet.finish()
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer's allocator can hang in a fork")

@@ -82,6 +82,17 @@ def test_a_sleeping_cuda_thread_that_may_be_woken_blocks_release(node, daemon, n
     assert puppet.do("finalized") == released
 
 
+@pytest.mark.parametrize("name", ["cuda_app", "cuda00001400006", "gpudirect", "gpud"])
+def test_a_programs_name_does_not_make_its_threads_the_drivers(node, daemon, name):
+    puppet = Puppet(node, f"init;comm {name};background sleep 5")
+    node.ctl("start", puppet.pid)
+    puppet.do("background kernel copy|pause")
+    wait_until(lambda: count(node, "kernels"), "the thread has launched")
+    node.ctl("stop", puppet.pid)
+    puppet.work_until(noted("did not come to a stop"), "release is put off")
+    assert puppet.do("finalized") == 0
+
+
 def test_release_goes_ahead_when_nothing_can_wake_a_sleeping_cuda_thread(node, daemon):
     puppet = Puppet(node)
     node.ctl("start", puppet.pid)

@@ -53,7 +53,8 @@ def test_a_duration_ends_the_session(node, daemon):
 def test_start_may_follow_run_idle_at_once(node, daemon):
     job = node.spawn("sh", "-c", f"sleep .1; exec {node.gpuctl} run --idle {program(node)} init -")
     node.ctl("start", job.pid)
-    assert node.process(job.pid)["state"] == "recording"
+    row = node.process(job.pid)
+    assert (row["command"], row["reach"], row["state"]) == ("puppet", "library", "recording")
 
 
 def test_run_does_without_a_suspended_daemon(node, daemon):

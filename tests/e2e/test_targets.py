@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import children, wait_until
+from harness import wait_until
 from puppet import Puppet, program
 from victim import UNPREPARED, maps, stranger
 
@@ -58,9 +58,18 @@ def test_a_launcher_names_its_gpu_children_and_tree_takes_them(node, daemon):
     assert result.stdout == "1\n" and traced(node) == sorted(workers)
     assert all(f"process {pid} (puppet) is recording" in result.stderr for pid in workers)
     assert f"process {shell.pid} (sh) is left out" in result.stderr
-    assert "--tree" in node.ctl("stop", shell.pid, status=1).stderr
     node.ctl("stop", "--tree", shell.pid)
     assert node.value("SELECT state FROM session") == "complete"
+
+
+@pytest.mark.parametrize("options", [[], ["--tree"]])
+def test_the_launchers_pid_finds_the_session_even_after_the_job_has_ended(node, daemon, options):
+    shell, _ = launcher(node)
+    node.ctl("start", "--tree", shell.pid)
+    os.killpg(shell.pid, signal.SIGKILL)
+    shell.wait()
+    node.ctl("stop", *options, shell.pid, "-o", "saved.db")
+    assert node.value("SELECT count(*) FROM processes", "--file", "saved.db") == 2
 
 
 def test_each_chosen_process_has_its_outcome(node, daemon):
@@ -70,8 +79,11 @@ def test_each_chosen_process_has_its_outcome(node, daemon):
     text = node.ctl("start", "--tree", shell.pid).stderr
     assert f"process {stopped} is stopped" in text and f"process {busy} is already in" in text
     assert traced(node) == [free]
-    assert f"process {stopped} was chosen too" in node.ctl("stop", free).stderr
-    assert children(shell.pid)
+    assert f"process {stopped} was chosen too" in node.diagnostics()
+
+    assert "in 2 sessions" in node.ctl("stop", "--tree", shell.pid, "-o", "x.db", status=1).stderr
+    node.ctl("stop", "--tree", shell.pid)
+    assert [row["state"] for row in node.listing("sessions")] == ["complete", "complete"]
 
 
 def test_gpu_and_match_choose_and_narrow(node, daemon):
@@ -114,7 +126,7 @@ def test_cgroup_chooses_a_group_and_those_below_it(node, daemon):
     try:
         (job / "step/cgroup.procs").write_text(str(inside.pid))
         path = f"{own[1].rstrip('/')}/{job.name}"
-        for name in (path, f"{path}/step/", job.name, f"/sys/fs/cgroup{path}"):
+        for name in (path, f"{path}/step/", job.name, str(job)):
             node.ctl("start", "--cgroup", name)
             assert traced(node) == [inside.pid]
             node.ctl("stop", "--cgroup", name)
@@ -182,3 +194,10 @@ def test_doctor_names_what_stands_in_a_processs_way(node):
     assert found["permission"] == "problem: it is stopped"
     assert found["cuda"].startswith("note: it has not initialised CUDA")
     assert found["cupti"].startswith("problem") and "is for CUDA 11" in found["cupti"]
+
+
+@pytest.mark.parametrize("name", ["missing.so", "libcupti.so.11"])
+def test_doctor_and_start_say_that_a_named_cupti_will_not_do(node, daemon, name):
+    puppet = stranger(node, env={"GPUD_CUPTI": str(node.build / "doubles" / name)})
+    assert findings(node, puppet.pid, status=1)["cupti"].startswith("problem: its GPUD_CUPTI")
+    assert "but CUPTI failed" in node.ctl("start", puppet.pid).stderr

@@ -20,7 +20,9 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 
 #define CHECK(condition) check(condition, #condition)
@@ -230,6 +232,37 @@ static void step_write(void) {
     CHECK(write(ends[1], bytes, sizeof(bytes)) == sizeof(bytes) || over);
 }
 
+/* So would these: one read that runs for long, and one that sleeps with half of its bytes. */
+static void step_stream(void) {
+    static char bytes[8 << 20];
+    AUTO_CLOSE int fd = open("/dev/urandom", O_RDONLY);
+    CHECK(read(fd, bytes, sizeof(bytes)) == sizeof(bytes) || over);
+}
+
+static void step_low_water(void) {
+    char bytes[8] = "";
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && write(ends[1], bytes, 4) == 4);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVLOWAT, &(int){sizeof(bytes)}, sizeof(int));
+    CHECK(read(ends[0], bytes, sizeof(bytes)) == sizeof(bytes) || over);
+}
+
+/* Waits near the end of a stack of 256 KiB. */
+static void step_deep(void) {
+    volatile char filler[236 << 10];
+    filler[0] = 0;
+    step_read();
+    CHECK(filler[0] == 0);
+}
+
+static void step_guarded(void) {
+    static _Alignas(4096) char page[4096] = {1};
+    page[1] = 1;
+    CHECK(mprotect(page, sizeof(page), PROT_NONE) == 0);
+    step_read();
+    mprotect(page, sizeof(page), PROT_READ | PROT_WRITE);
+}
+
 static void step_undumpable(void) {
     prctl(PR_SET_DUMPABLE, 0);
     step_read();
@@ -244,7 +277,8 @@ static const struct mode {
     // clang-format off
     MODE(malloc), MODE(dlopen), MODE(vector), MODE(epoll), MODE(read), MODE(semaphore), MODE(poll),
     MODE(suspend), MODE(sleep), MODE(signals), MODE(alarm), MODE(pause), MODE(loader_lock),
-    MODE(handler), MODE(write), MODE(undumpable),
+    MODE(handler), MODE(write), MODE(stream), MODE(low_water), MODE(deep), MODE(guarded),
+    MODE(undumpable),
     // clang-format on
 };
 

@@ -1,0 +1,11 @@
+/* Environment variables, for code that may run on a thread of ours in someone else's process. */
+#pragma once
+
+/* secure_getenv, or after environment_freeze a look into the copy. */
+const char *environment_get(const char *name);
+/* Copies the environment, once. getenv can crash while another thread calls setenv, and a program
+ * that does not know of our thread may well do that. This cannot, though it may miss a variable. */
+void environment_freeze(void);
+
+/* This process's rank, as its launcher put it in the environment, or NULL. */
+const char *environment_rank(void);
