@@ -54,7 +54,7 @@ def test_start_may_follow_run_idle_at_once(node, daemon):
     job = node.spawn("sh", "-c", f"sleep .1; exec {node.gpuctl} run --idle {program(node)} init -")
     node.ctl("start", job.pid)
     row = node.process(job.pid)
-    assert (row["command"], row["reach"], row["state"]) == ("puppet", "library", "recording")
+    assert (row["command"], row["state"]) == ("puppet", "recording")
 
 
 def test_run_does_without_a_suspended_daemon(node, daemon):

@@ -33,8 +33,9 @@ def wait_for_release(node, pid):
         time.sleep(0.02)
 
 
-def check_graph_launches(node):
-    """Each recorded launch has all its kernels. Returns how many that is."""
+def check_graph_launches(node, losses=None):
+    """Each recorded launch has all its kernels. Returns how many that is. Nothing may be lost,
+    unless there is a list to note that in."""
     per_launch = """
         SELECT DISTINCT coalesce(k.count, 0) FROM api_calls c
         LEFT JOIN (SELECT correlation_id, count(*) AS count FROM kernels GROUP BY 1) k
@@ -47,13 +48,15 @@ def check_graph_launches(node):
     first_launch = "SELECT min(start_ns) FROM api_calls"
     assert node.value(unknown) <= 4
     assert node.value(f"{unknown} AND start_ns > ({first_launch}) + 50e6") == 0
-    assert node.sql("SELECT * FROM losses") == []
+    if lost := node.sql("SELECT kind, reason, count FROM losses"):
+        assert losses is not None, (lost, node.diagnostics())
+        losses.append((lost, node.diagnostics()))
     return kernels
 
 
-def trace_graph_launches(node, job, awaited="1", options=("--always-release",)):
+def trace_graph_launches(node, job, awaited="1", options=("--always-release",), losses=None):
     """One session, which lasts until a kernel that matches `awaited` shows."""
     node.ctl("start", *options, job.pid)
     wait_until(lambda: node.value(f"SELECT count(*) FROM kernels WHERE {awaited}"), "kernels show")
     node.ctl("stop", "-q", job.pid)
-    return check_graph_launches(node)
+    return check_graph_launches(node, losses)

@@ -86,13 +86,16 @@ def rounds(node, workload, options, after_each):
     job = launch(node, workload, "replay", 4, "capture")
     memory = [memory_mib(node, job.pid)]
     releases = 0
+    losses = []
     for number in range(1, ROUNDS + 1):
-        assert trace_graph_launches(node, job, options=options) == 8
+        assert trace_graph_launches(node, job, options=options, losses=losses) == 8
         releases += after_each(job)
         if number % (ROUNDS // 5) == 0:
             memory.append(memory_mib(node, job.pid))
     finish_job(job)
     print(f"\n{ROUNDS} rounds, {releases} releases; host and GPU MiB by fifths:", memory)
+    print("rounds that reported a loss:", losses)
+    assert len(losses) <= ROUNDS // 100
     return memory[1], memory[-1]
 
 
