@@ -10,6 +10,8 @@
  * does the reverse. So a call that saw the window open is within its `last_id`. */
 static _Atomic uint64_t latest_id;
 static _Atomic uint64_t open_from_id = CLOSED;
+/* The last id of the latest window, and until that is known CLOSED: set before `open_from_id`. */
+static _Atomic uint64_t closed_to_id;
 /* Their count, below the ticket that they hold. */
 static _Atomic uint64_t calls_under_way = UINT64_C(1) << 32;
 static struct windows current; /* under client_lock */
@@ -36,15 +38,30 @@ uint64_t window_note_call(uint32_t correlation_id) {
     return id;
 }
 
+/* The driver calls inside one runtime call share its id, and the first decides for them all. */
+static __thread uint64_t latest_begun_id;
+
+static uint32_t turn_away(uint64_t id) {
+    if (id > closed_to_id || id == latest_begun_id)
+        return 0;
+    client_lock();
+    if (id <= closed_to_id)
+        current.latecomers[current.latecomer_count++ % MAX_LATECOMERS] = id;
+    client_unlock();
+    return 0;
+}
+
 uint32_t window_begin_call(uint64_t id) {
     if (id < open_from_id)
-        return 0;
+        return turn_away(id);
     /* Asked again once counted, so that whoever closes the window and then counts misses none. */
     uint32_t ticket = (uint32_t)(atomic_fetch_add(&calls_under_way, 1) >> 32);
-    if (id >= open_from_id)
+    if (id >= open_from_id) {
+        latest_begun_id = id;
         return ticket;
+    }
     window_end_call(ticket);
-    return 0;
+    return turn_away(id);
 }
 
 bool window_end_call(uint32_t ticket) {
@@ -82,8 +99,10 @@ void window_open(void) {
 
 void window_close(void) {
     client_lock();
-    if (atomic_exchange(&open_from_id, CLOSED) != CLOSED) {
-        current.list[current.count - 1].last_id = latest_id;
+    if (open_from_id != CLOSED) {
+        closed_to_id = CLOSED;
+        open_from_id = CLOSED;
+        closed_to_id = current.list[current.count - 1].last_id = latest_id;
         current.list[current.count - 1].close_ns = monotonic_ns();
     }
     client_unlock();
@@ -92,18 +111,25 @@ void window_close(void) {
 void window_clear(void) {
     client_lock();
     open_from_id = CLOSED;
+    closed_to_id = 0;
     current.count = 0;
+    current.latecomer_count = 0;
     client_unlock();
 }
 
 void window_snapshot(struct windows *windows) {
     client_lock();
     windows->count = current.count;
+    windows->latecomer_count = MIN(current.latecomer_count, MAX_LATECOMERS);
+    memcpy(windows->latecomers, current.latecomers, windows->latecomer_count * sizeof(uint64_t));
     memcpy(windows->list, current.list, current.count * sizeof(struct window));
     client_unlock();
 }
 
 bool windows_admit(const struct windows *windows, uint64_t id, int64_t start_ns) {
+    for (size_t i = 0; i < windows->latecomer_count; i++)
+        if (windows->latecomers[i] == id)
+            return false;
     for (size_t i = windows->count; i > 0; i--) {
         const struct window *window = &windows->list[i - 1];
         if (id < window->first_id)

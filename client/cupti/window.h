@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #define MAX_WINDOWS 64
+#define MAX_LATECOMERS 32
 
 struct window {
     int64_t open_ns;
@@ -22,6 +23,9 @@ struct window {
 struct windows {
     size_t count;
     struct window list[MAX_WINDOWS]; /* the oldest first */
+    /* Calls that got their ids before a window closed, and came to us after. They are left out. */
+    uint64_t latecomers[MAX_LATECOMERS];
+    size_t latecomer_count;
 };
 
 /* CUPTI's correlation ids have 32 bits, and start again when it does. */

@@ -61,8 +61,25 @@ static void a_long_name_is_cut_between_characters(void **state) {
     assert_int_equal(text.length, NAME_MAX_BYTES / 3 * 3);
 }
 
+static void a_call_that_is_overtaken_by_the_close_is_left_out_with_its_work(void **state) {
+    window_clear();
+    window_restart_ids();
+    window_open();
+    assert_true(window_end_call(window_begin_call(window_note_call(2))));
+    window_close();
+    assert_int_equal(window_begin_call(window_note_call(1)), 0);
+    assert_int_equal(window_begin_call(window_note_call(2)), 0);
+
+    struct windows windows;
+    window_snapshot(&windows);
+    assert_false(windows_admit(&windows, 1, 0));
+    assert_true(windows_admit(&windows, 2, 0));
+    window_clear();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_call_that_is_overtaken_by_the_close_is_left_out_with_its_work),
         cmocka_unit_test(correlation_ids_widen_across_the_wrap_in_both_directions),
         cmocka_unit_test(work_counts_by_when_it_was_launched_not_by_when_it_ran),
         cmocka_unit_test(more_windows_than_fit_lose_no_work),

@@ -4,7 +4,7 @@
 
 It says "ready", and repeats a small step until its input closes. It answers these input lines:
 
-    speed      the median time of a step, in microseconds
+    speed      the least time of nine steps, in microseconds
     gap        the longest step since the last time it was asked, in milliseconds
     profile    how many GPU events the framework's own profiler gets from a few steps
 """
@@ -12,7 +12,6 @@ It says "ready", and repeats a small step until its input closes. It answers the
 import importlib
 import os
 import select
-import statistics
 import sys
 import tempfile
 import time
@@ -129,7 +128,7 @@ def main() -> None:
             continue
         line = sys.stdin.readline().strip()
         if line == "speed":
-            print(statistics.median(timed(step) for _ in range(9)) * 1e6, flush=True)
+            print(min(timed(step) for _ in range(9)) * 1e6, flush=True)
         elif line == "gap":
             print(longest * 1e3, flush=True)
             longest = 0.0
