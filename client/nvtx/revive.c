@@ -144,7 +144,8 @@ static void scan(const struct dl_phdr_info *object, uintptr_t from, uintptr_t to
          at += _Alignof(struct copy)) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): program headers give numbers
         struct copy *copy = (struct copy *)(from + at);
-        if (has_signature(object, (const struct copy *)(page + at)) && is_copy(object, copy))
+        if (copy && has_signature(object, (const struct copy *)(page + at)) &&
+            is_copy(object, copy))
             revive(copy, look);
     }
 }
