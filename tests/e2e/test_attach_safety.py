@@ -50,12 +50,14 @@ def test_many_attaches_to_fresh_targets_change_nothing(node, mode):
 @pytest.mark.parametrize("mode", ["malloc 0", "dlopen", "vector", "poll", "alarm"])
 def test_the_target_survives_the_helper_being_killed_at_any_step(node, daemon, mode):
     killed = 0
-    for step in range(4 if SANITIZED else 40):
+    for step in range(400):
+        if step >= (4 if SANITIZED else 40) and killed >= 3:
+            break
         victim = Victim(node, mode)
         start = node.spawn(node.gpuctl, "start", victim.pid, "--duration", "1ms")
         while start.poll() is None and not (helpers := children(daemon.pid)):
             pass
-        time.sleep(step / 4000)
+        time.sleep(step % 40 / 4000)
         for helper in helpers if start.poll() is None else []:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(helper, signal.SIGKILL)
