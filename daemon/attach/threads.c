@@ -87,6 +87,8 @@ static enum disturbance read_disturbance(const struct target *target,
          strncmp(name, "/dev/tty", strlen("/dev/tty")) != 0))
         return DISTURBS_NOTHING;
     AUTO_CLOSE int fd = target_take_descriptor(target, number);
+    if (fd < 0)
+        return DISTURBS_RESULT;
     int least = 0;
     struct timeval timeout = {0};
     struct termios terminal;
