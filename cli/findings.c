@@ -3,6 +3,7 @@
 #include "cupti_places.h"
 #include "message.h"
 #include "profilers.h"
+#include "selection.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -81,16 +82,12 @@ static void check_node(struct findings *findings, const Gpud__Checkup *checkup) 
                      geteuid() || checkup->daemon_uid ? "your own processes" : "any process");
 }
 
-static bool is_connected(const Gpud__Checkup *checkup) {
-    return checkup->process && checkup->process->reach <= GPUD__REACH__REACH_ATTACHED;
-}
-
 static void check_reach(struct findings *findings, const Gpud__Checkup *checkup) {
     const Gpud__ProcessInfo *process = checkup->process;
-    if (is_connected(checkup) && process->session)
+    if (selection_is_connected(checkup->process) && process->session)
         findings_add(findings, "permission", STATUS_OK, NULL,
                      "it is recording, in session %" PRIu64, process->session);
-    else if (is_connected(checkup))
+    else if (selection_is_connected(checkup->process))
         findings_add(findings, "permission", STATUS_OK, NULL,
                      "it is connected, and needs no attach");
     else if (checkup->attach->code)
@@ -98,7 +95,7 @@ static void check_reach(struct findings *findings, const Gpud__Checkup *checkup)
     else
         findings_add(findings, "permission", STATUS_OK, NULL,
                      "you may attach to it, and it has a safe point");
-    if (is_connected(checkup) && process->cupti == GPUD__CUPTI_STATE__CUPTI_HELD)
+    if (selection_is_connected(checkup->process) && process->cupti == GPUD__CUPTI_STATE__CUPTI_HELD)
         findings_add(findings, "release", STATUS_NOTE, "let it run: gpud tries again by itself",
                      "it still pays for CUPTI after a session: %s", process->detail);
 }
@@ -139,9 +136,9 @@ static void check_cupti(struct findings *findings, const Gpud__Checkup *checkup)
     bool fits = *seen->cupti && (!seen->cupti_major ||
                                  (seen->cupti_major >= OLDEST_CUDA && seen->cupti_major <= newest));
     /* A process that came by itself has its own files to go on. */
-    bool supplied =
-        *checkup->cupti && !seen->cupti_named &&
-        !(is_connected(checkup) && checkup->process->reach == GPUD__REACH__REACH_LIBRARY);
+    bool supplied = *checkup->cupti && !seen->cupti_named &&
+                    !(selection_is_connected(checkup->process) &&
+                      checkup->process->reach == GPUD__REACH__REACH_LIBRARY);
     if (fits && seen->runtime_major && seen->cupti_major &&
         seen->runtime_major != seen->cupti_major)
         findings_add(findings, "cupti", STATUS_NOTE, "install the CUPTI of its runtime's release",
@@ -170,8 +167,8 @@ static void check_cupti(struct findings *findings, const Gpud__Checkup *checkup)
 static void check_profiler(struct findings *findings, const Gpud__Checkup *checkup) {
     const char *library = checkup->examination->profiler;
     const struct profiler *profiler = profiler_of(library);
-    if (!profiler ||
-        (is_connected(checkup) && checkup->process->cupti != GPUD__CUPTI_STATE__CUPTI_OFF))
+    if (!profiler || (selection_is_connected(checkup->process) &&
+                      checkup->process->cupti != GPUD__CUPTI_STATE__CUPTI_OFF))
         findings_add(findings, "profiler", STATUS_OK, NULL,
                      "no other profiler was seen to hold CUPTI");
     else if (profiler->kind == PROFILER_RETURNS)

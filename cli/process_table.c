@@ -1,6 +1,7 @@
 #include "process_table.h"
 
 #include "message.h"
+#include "proc_file.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -17,28 +18,19 @@ static FILE *open_file(uint32_t pid, const char *name) {
     return fopen(path, "re");
 }
 
-static const char *field(const char *status, const char *name) {
-    const char *at = strstr(status, name);
-    return at ? at + strlen(name) : "";
-}
-
 bool process_read(uint32_t pid, struct process *process) {
-    char path[64];
     char status[4096];
-    snprintf(path, sizeof(path), "/proc/%" PRIu32 "/status", pid);
-    if (!read_small_file(path, status, sizeof(status)))
+    if (!proc_file_read((pid_t)pid, "status", status, sizeof(status)))
         return false;
     /* A main thread may have ended before the others. A kernel thread has no memory. */
-    if (*field(status, "\nState:\t") == 'Z'
-            ? strstr(status, "\nThreads:\t1\n") != NULL
-            : strstr(status, "\nThreads:") && !strstr(status, "\nVmSize:"))
+    long threads = status_number(status, "Threads");
+    if (*status_field(status, "State") == 'Z' ? threads == 1
+                                              : threads && !*status_field(status, "VmSize"))
         return false;
 
-    char *effective;
-    strtoul(field(status, "\nUid:\t"), &effective, 10);
-    *process = (struct process){pid, (uint32_t)strtoul(field(status, "\nPPid:\t"), NULL, 10),
-                                (uint32_t)strtoul(effective, NULL, 10)};
-    const char *name = field(status, "Name:\t");
+    *process = (struct process){pid, (uint32_t)status_number(status, "PPid"),
+                                status_effective_uid(status)};
+    const char *name = status_field(status, "Name");
     snprintf(process->command, sizeof(process->command), "%.*s", (int)strcspn(name, "\n"), name);
     return true;
 }
@@ -99,13 +91,9 @@ bool process_maps(uint32_t pid, const char *text) {
 }
 
 int64_t process_age_ns(uint32_t pid) {
-    char path[64];
     char text[1024];
-    snprintf(path, sizeof(path), "/proc/%" PRIu32 "/stat", pid);
-    read_small_file(path, text, sizeof(text));
-    const char *at = strrchr(text, ')');
-    for (int number = 2; number < STAT_START_FIELD && at; number++)
-        at = strchr(at + 1, ' ');
+    proc_file_read((pid_t)pid, "stat", text, sizeof(text));
+    const char *at = stat_field(text, STAT_START_FIELD);
     return at ? clock_ns(CLOCK_BOOTTIME) - strtoll(at, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK))
               : INT64_MAX;
 }

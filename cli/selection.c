@@ -50,9 +50,10 @@ bool selection_parse(const struct arguments *arguments, struct selection *select
     return pids && (!arguments->match || check_pattern(arguments));
 }
 
-int selection_list(struct daemon_link *link, Gpud__Message **reply, struct failure *failure) {
+int selection_list(struct daemon_link *link, bool from_nvml, Gpud__Message **reply,
+                   struct failure *failure) {
     Gpud__ProcessesRequest request = GPUD__PROCESSES_REQUEST__INIT;
-    request.from_nvml = true;
+    request.from_nvml = from_nvml;
     return daemon_link_call(link, MESSAGE(PROCESSES_REQUEST, processes_request, &request),
                             GPUD__MESSAGE__BODY_PROCESS_LIST, reply, NULL, failure);
 }
@@ -64,11 +65,15 @@ const Gpud__ProcessInfo *selection_find(const Gpud__ProcessList *known, uint32_t
     return NULL;
 }
 
+bool selection_is_connected(const Gpud__ProcessInfo *info) {
+    return info && info->reach <= GPUD__REACH__REACH_ATTACHED;
+}
+
 /* In a container NVML may give the host's PIDs, or fail, so the process's own mappings count too.
  */
 static bool uses_gpu(const Gpud__ProcessList *known, uint32_t pid) {
     const Gpud__ProcessInfo *info = selection_find(known, pid);
-    if (info && info->reach <= GPUD__REACH__REACH_ATTACHED)
+    if (selection_is_connected(info))
         return info->n_gpus || info->session || *known->nvml_error ||
                info->reach == GPUD__REACH__REACH_LIBRARY;
     if (info)
@@ -191,7 +196,7 @@ int selection_apply(const struct arguments *arguments, const Gpud__ProcessList *
     selection->count = 0;
     for (size_t i = 0; i < table.count; i++) {
         const Gpud__ProcessInfo *info = selection_find(known, table.list[i].pid);
-        if (!chosen[i] || (!gpu_only && !(info && info->reach <= GPUD__REACH__REACH_ATTACHED)))
+        if (!chosen[i] || (!gpu_only && !selection_is_connected(info)))
             continue;
         if (selection->count == MAX_SELECTED)
             return fail(failure, -E2BIG, "that is over %d processes; narrow it down", MAX_SELECTED);

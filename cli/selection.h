@@ -22,9 +22,12 @@ bool selection_parse(const struct arguments *arguments, struct selection *select
 int selection_apply(const struct arguments *arguments, const Gpud__ProcessList *known,
                     bool gpu_only, struct selection *selection, struct failure *failure);
 
-/* Asks the daemon for that list. */
-int selection_list(struct daemon_link *link, Gpud__Message **reply, struct failure *failure);
+/* Asks the daemon for that list, or without `from_nvml` for the connected processes alone. */
+int selection_list(struct daemon_link *link, bool from_nvml, Gpud__Message **reply,
+                   struct failure *failure);
 const Gpud__ProcessInfo *selection_find(const Gpud__ProcessList *known, uint32_t pid);
+/* `info` may be NULL. */
+bool selection_is_connected(const Gpud__ProcessInfo *info);
 /* Writes "12 (python), 13 (python)" for the GPU processes below one, and returns whether there are
  * any. */
 bool selection_gpu_children(const Gpud__ProcessList *known, uint32_t parent, char *text,

@@ -9,7 +9,7 @@ set_source_files_properties(${generated}/gpud.pb-c.c PROPERTIES COMPILE_OPTIONS 
 foreach(target proto client_proto)
   add_library(${target} STATIC
     ${generated}/gpud.pb-c.c cupti_places.c endpoint.c environment.c failure.c frame.c pool.c
-    pool_reader.c profilers.c siblings.c units.c utf8.c)
+    pool_reader.c proc_file.c profilers.c siblings.c units.c utf8.c)
   target_include_directories(${target} PUBLIC .)
   target_include_directories(${target} SYSTEM PUBLIC ${generated})
   target_link_libraries(${target} PUBLIC dep::protobuf-c)

@@ -33,7 +33,7 @@ static int examine(const struct arguments *arguments, uint32_t pid, struct priva
 
     char children[400] = "";
     AUTO_MESSAGE Gpud__Message *list = NULL;
-    if (pid && selection_list(&link, &list, failure) == 0)
+    if (pid && selection_list(&link, true, &list, failure) == 0)
         selection_gpu_children(list->process_list, pid, children, sizeof(children));
     if (!own->pid)
         findings_add(findings, "daemon", STATUS_OK, NULL, "it answers, and runs as %s",

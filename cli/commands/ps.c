@@ -29,7 +29,7 @@ static void list_process(struct listing *listing, const Gpud__ProcessInfo *info)
         snprintf(gpus + strlen(gpus), sizeof(gpus) - strlen(gpus), "%s%" PRIu32, i ? "," : "",
                  info->gpus[i]);
     /* What the daemon does not tell of a process, the caller may still see in /proc. */
-    bool connected = info->reach <= GPUD__REACH__REACH_ATTACHED;
+    bool connected = selection_is_connected(info);
     struct process process = {.uid = info->uid};
     if (!connected)
         process_read(info->pid, &process);
@@ -53,7 +53,7 @@ int command_ps(const struct arguments *arguments) {
     AUTO_UNLINK struct daemon_link link = NO_DAEMON_LINK;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
     if (daemon_link_open(&link, arguments->socket, &failure) < 0 ||
-        selection_list(&link, &reply, &failure) < 0)
+        selection_list(&link, true, &reply, &failure) < 0)
         return say_failure(&failure);
 
     Gpud__ProcessList *list = reply->process_list;

@@ -10,10 +10,13 @@
 #define MAX_ATTEMPTS 3
 #define LAUNCH_PATIENCE_NS (500 * NS_PER_MS)
 
+static bool asks_for_injection(uint32_t pid) {
+    return process_mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so");
+}
+
 /* Whether it will connect by itself, at its first CUDA, NVTX or gpud call. */
 static bool is_prepared(uint32_t pid) {
-    return process_mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so") ||
-           process_maps(pid, "lib/libgpud.so");
+    return asks_for_injection(pid) || process_maps(pid, "lib/libgpud.so");
 }
 
 static bool is_or_becomes_prepared(uint32_t pid) {
@@ -24,8 +27,8 @@ static bool is_or_becomes_prepared(uint32_t pid) {
 
 /* Such a one is left to connect, which is gentler than an attach. */
 static bool is_yet_to_connect(uint32_t pid) {
-    return process_mentions(pid, "environ", '\0', "_INJECTION64_PATH=", "libgpud.so") &&
-           !process_maps(pid, "/libgpud.so") && !process_maps(pid, "/dev/nvidia");
+    return asks_for_injection(pid) && !process_maps(pid, "/libgpud.so") &&
+           !process_maps(pid, "/dev/nvidia");
 }
 
 /* After `COMMAND &`, the shell can get here while the process is still a copy of the shell, or
@@ -56,7 +59,7 @@ static int check_for_launchers(struct daemon_link *link, const struct selection 
         char children[400];
         if (process_maps(pid, "/dev/nvidia") || !has_children(pid))
             continue;
-        int r = reply ? 0 : selection_list(link, &reply, failure);
+        int r = reply ? 0 : selection_list(link, true, &reply, failure);
         if (r < 0)
             return r;
         if (!selection_gpu_children(reply->process_list, pid, children, sizeof(children)))
@@ -177,10 +180,8 @@ static void say_joined(uint32_t pid, const Gpud__Started *started, const Gpud__P
 static void say_started(struct daemon_link *link, const struct plan *plan,
                         const Gpud__Started *started, bool each) {
     struct failure unused;
-    Gpud__ProcessesRequest request = GPUD__PROCESSES_REQUEST__INIT;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
-    int r = daemon_link_call(link, MESSAGE(PROCESSES_REQUEST, processes_request, &request),
-                             GPUD__MESSAGE__BODY_PROCESS_LIST, &reply, NULL, &unused);
+    int r = selection_list(link, false, &reply, &unused);
     for (size_t i = 0; i < plan->joining.count; i++)
         say_joined(plan->joining.pids[i], started, r == 0 ? reply->process_list : NULL, each);
     printf("%" PRIu64 "\n", started->session);
@@ -226,7 +227,7 @@ static int find_targets(struct daemon_link *link, const struct arguments *argume
     if (!selection_is_asked(arguments))
         return link->shares_pids ? check_for_launchers(link, targets, failure) : 0;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
-    int r = selection_list(link, &reply, failure);
+    int r = selection_list(link, true, &reply, failure);
     return r < 0 ? r : selection_apply(arguments, reply->process_list, true, targets, failure);
 }
 

@@ -34,7 +34,7 @@ static int choose(struct daemon_link *link, const struct arguments *arguments,
                   struct selection *targets, struct sessions *sessions, struct failure *failure) {
     AUTO_MESSAGE Gpud__Message *reply = NULL;
     struct selection chosen = *targets;
-    int r = selection_list(link, &reply, failure);
+    int r = selection_list(link, true, &reply, failure);
     if (r == 0)
         r = selection_apply(arguments, reply->process_list, false, &chosen, failure);
     if (r < 0)

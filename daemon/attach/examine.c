@@ -10,9 +10,19 @@
 
 #define MAX_SCANNED_BYTES (64 << 20)
 
+static const char *last_part(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* The number after ".so.", or 0. */
+static uint32_t number_in(const char *name) {
+    const char *number = strstr(name, ".so.");
+    return number ? (uint32_t)strtoul(number + strlen(".so."), NULL, 10) : 0;
+}
+
 static const char *file_name(const struct mapping *mapping) {
-    const char *slash = strrchr(mapping->path, '/');
-    const char *name = slash ? slash + 1 : mapping->path;
+    const char *name = last_part(mapping->path);
     return strncmp(name, "memfd:", strlen("memfd:")) == 0 ? name + strlen("memfd:") : name;
 }
 
@@ -29,8 +39,7 @@ static uint32_t major_of(const struct target *target, const struct mapping *mapp
     char soname[64] = "";
     if (mapping && module_at(target, mapping->start, &module))
         module_soname(target, &module, soname, sizeof(soname));
-    const char *number = strstr(soname, ".so.");
-    return number ? (uint32_t)strtoul(number + strlen(".so."), NULL, 10) : 0;
+    return number_in(soname);
 }
 
 static const char *variable(const char *environment, size_t size, const char *name) {
@@ -62,11 +71,10 @@ static void find_cupti(const struct target *target, Gpud__Examination *result) {
     const char *named = variable(environment, size, "GPUD_CUPTI");
     result->cupti = found;
     if (named && *named) {
-        const char *number = strstr(strrchr(named, '/') ? strrchr(named, '/') : named, ".so.");
+        uint32_t number = number_in(last_part(named));
         result->cupti_named = true;
-        result->cupti_major = number ? (uint32_t)strtoul(number + strlen(".so."), NULL, 10) : 0;
         /* A toolkit's file is named for its year. */
-        result->cupti_major = result->cupti_major < 2000 ? result->cupti_major : 0;
+        result->cupti_major = number < 2000 ? number : 0;
         if (!strchr(named, '/'))
             snprintf(found, sizeof(found), "%s", named);
         else

@@ -148,10 +148,8 @@ static int rehearse(struct filter_facts facts, struct failure *failure) {
 }
 
 static long status_of(pid_t pid, const char *field) {
-    char path[32];
     char status[16384];
-    snprintf(path, sizeof(path), "/proc/%d/status", pid);
-    read_small_file(path, status, sizeof(status));
+    proc_file_read(pid, "status", status, sizeof(status));
     return status_number(status, field);
 }
 

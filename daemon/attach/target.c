@@ -71,17 +71,6 @@ char *target_file(const struct target *target, pid_t tid, const char *name, size
     return NULL;
 }
 
-const char *status_field(const char *status, const char *name) {
-    char line[48];
-    snprintf(line, sizeof(line), "\n%s:\t", name);
-    const char *at = status ? strstr(status, line) : NULL;
-    return at ? at + strlen(line) : "";
-}
-
-long status_number(const char *status, const char *name) {
-    return strtol(status_field(status, name), NULL, 10);
-}
-
 pid_t *target_threads(const struct target *target, size_t *count) {
     AUTO_CLOSE int fd = openat(target->directory, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);

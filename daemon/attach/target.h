@@ -7,6 +7,7 @@
 
 #include "control/procfs.h"
 #include "failure.h"
+#include "proc_file.h"
 
 struct mapping {
     uint64_t start;
@@ -49,9 +50,6 @@ pid_t *target_threads(const struct target *target, size_t *count);
 /* A whole file of one of its threads, terminated and for the caller to free, or NULL. `size` may be
  * NULL. */
 char *target_file(const struct target *target, pid_t tid, const char *name, size_t *size);
-/* A field of a `status` file, up to the end of the file: "" if it has none. */
-const char *status_field(const char *status, const char *name);
-long status_number(const char *status, const char *name);
 /* `other` is a name under /proc, such as "self". */
 bool target_shares_namespace(const struct target *target, const char *other, const char *kind);
 /* Whether an absolute path leads to a file in the target's own root. */

@@ -33,10 +33,8 @@ long threads_filter_count(const char *status) {
 }
 
 static int refuse_traced(pid_t tracer, struct failure *failure) {
-    char path[32];
     char name[32];
-    snprintf(path, sizeof(path), "/proc/%d/comm", tracer);
-    read_small_file(path, name, sizeof(name));
+    proc_file_read(tracer, "comm", name, sizeof(name));
     return fail(failure, -EBUSY, "is already traced by process %d (%.*s); detach that first",
                 tracer, (int)strcspn(name, "\n"), name);
 }

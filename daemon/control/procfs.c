@@ -1,5 +1,7 @@
 #include "procfs.h"
 
+#include "proc_file.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -22,14 +24,9 @@ struct pidfd_facts {
 #define PIDFD_GET_FACTS _IOWR(0xFF, 11, struct pidfd_facts)
 #define PIDFD_FACT_EXIT (UINT64_C(1) << 3)
 
+#define STAT_STATE_FIELD 3
 #define STAT_EXIT_CODE_FIELD 52
 #define HEX "0123456789abcdef"
-
-static bool read_file(pid_t pid, const char *name, char *text, size_t size) {
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    return read_small_file(path, text, size) > 0;
-}
 
 int procfs_hold(pid_t pid, struct process_ref *ref) {
     int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
@@ -61,27 +58,24 @@ void procfs_let_go(struct process_ref *ref) {
     close_fd(&ref->pidfd);
 }
 
-/* Returns the fields after the command, the first of which is the state, or NULL. */
-static const char *read_stat(pid_t pid, char text[1024]) {
-    const char *end = read_file(pid, "stat", text, 1024) ? strrchr(text, ')') : NULL;
-    return end && end[1] ? end + 2 : NULL;
+/* Returns the state's letter, or 0 if the process has gone. */
+static char read_stat(pid_t pid, char text[1024]) {
+    proc_file_read(pid, "stat", text, 1024);
+    const char *state = stat_field(text, STAT_STATE_FIELD);
+    return state ? *state : '\0';
 }
 
 bool procfs_has_ended(const struct process_ref *ref) {
     if (ref->pidfd >= 0)
         return poll(&(struct pollfd){ref->pidfd, POLLIN}, 1, 0) > 0;
     char text[1024];
-    const char *fields = read_stat(ref->pid, text);
-    return !fields || *fields == 'Z';
+    char state = read_stat(ref->pid, text);
+    return !state || state == 'Z';
 }
 
 static int zombie_wait_status(pid_t pid) {
     char text[1024];
-    const char *at = read_stat(pid, text);
-    if (!at || *at != 'Z')
-        return UNKNOWN_WAIT_STATUS;
-    for (int field = 3; field < STAT_EXIT_CODE_FIELD && at; field++)
-        at = strchr(at + 1, ' ');
+    const char *at = read_stat(pid, text) == 'Z' ? stat_field(text, STAT_EXIT_CODE_FIELD) : NULL;
     return at ? (int)strtol(at, NULL, 10) : UNKNOWN_WAIT_STATUS;
 }
 
@@ -98,13 +92,10 @@ int procfs_wait_status(const struct process_ref *ref) {
 
 int procfs_owner(pid_t pid, uid_t *uid) {
     char text[4096];
-    const char *line = read_file(pid, "status", text, sizeof(text)) ? strstr(text, "\nUid:") : NULL;
-    if (!line)
+    if (!proc_file_read(pid, "status", text, sizeof(text)) || !*status_field(text, "Uid"))
         return -ESRCH;
-    /* The real user, and then the effective one, which the socket's credentials give too. */
-    char *effective;
-    strtoul(line + strlen("\nUid:"), &effective, 10);
-    *uid = (uid_t)strtoul(effective, NULL, 10);
+    /* The one that the socket's credentials give too. */
+    *uid = status_effective_uid(text);
     return 0;
 }
 
@@ -135,8 +126,8 @@ void procfs_describe(const struct process_ref *ref, struct process_facts *facts)
     char cgroup[8192];
     char name[64];
     /* Checked afterwards: once the process has ended, its PID may be another's. */
-    if (!read_file(ref->pid, "cgroup", cgroup, sizeof(cgroup)) ||
-        !read_file(ref->pid, "comm", name, sizeof(name)) || procfs_has_ended(ref))
+    if (!proc_file_read(ref->pid, "cgroup", cgroup, sizeof(cgroup)) ||
+        !proc_file_read(ref->pid, "comm", name, sizeof(name)) || procfs_has_ended(ref))
         return;
     procfs_parse_cgroup(cgroup, facts);
     snprintf(facts->command, sizeof(facts->command), "%.*s", (int)strcspn(name, "\n"), name);

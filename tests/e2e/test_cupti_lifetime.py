@@ -17,6 +17,14 @@ def session(node, puppet, script="push r;kernel k;pop;sync"):
     return node.ctl("stop", puppet.pid)
 
 
+def leave_a_cuda_thread_asleep(node, puppet, script):
+    """A session, in which a new thread runs the script and then sleeps for good."""
+    node.ctl("start", puppet.pid)
+    puppet.do(f"background {script}|pause")
+    wait_until(lambda: count(node, "kernels"), "the thread has launched")
+    node.ctl("stop", puppet.pid)
+
+
 def test_a_graph_job_is_traced_again_and_again(node, daemon):
     puppet = Puppet(node, "init;name_stream s;" + MAKE_GRAPH)
     for number in range(1, 13):
@@ -70,11 +78,8 @@ def test_release_is_put_off_by_a_thread_that_only_polls(node, daemon):
 def test_a_sleeping_cuda_thread_that_may_be_woken_blocks_release(node, daemon, name, released):
     """PyTorch's backward threads can be woken only by a thread that is held."""
     puppet = Puppet(node)
-    node.ctl("start", puppet.pid)
     puppet.do("background comm ticker|sleep 50")
-    puppet.do(f"background comm {name};kernel backward|pause")
-    wait_until(lambda: count(node, "kernels"), "the thread has launched")
-    node.ctl("stop", puppet.pid)
+    leave_a_cuda_thread_asleep(node, puppet, f"comm {name};kernel backward")
     if released:
         puppet.work_until_released()
     else:
@@ -85,20 +90,14 @@ def test_a_sleeping_cuda_thread_that_may_be_woken_blocks_release(node, daemon, n
 @pytest.mark.parametrize("name", ["cuda_app", "cuda00001400006", "gpudirect", "gpud"])
 def test_a_programs_name_does_not_make_its_threads_the_drivers(node, daemon, name):
     puppet = Puppet(node, f"init;comm {name};background sleep 5")
-    node.ctl("start", puppet.pid)
-    puppet.do("background kernel copy|pause")
-    wait_until(lambda: count(node, "kernels"), "the thread has launched")
-    node.ctl("stop", puppet.pid)
+    leave_a_cuda_thread_asleep(node, puppet, "kernel copy")
     puppet.work_until(noted("did not come to a stop"), "release is put off")
     assert puppet.do("finalized") == 0
 
 
 def test_release_goes_ahead_when_nothing_can_wake_a_sleeping_cuda_thread(node, daemon):
     puppet = Puppet(node)
-    node.ctl("start", puppet.pid)
-    puppet.do("background comm worker;kernel copy|pause")
-    wait_until(lambda: count(node, "kernels"), "the thread has launched")
-    node.ctl("stop", puppet.pid)
+    leave_a_cuda_thread_asleep(node, puppet, "comm worker;kernel copy")
     puppet.work_until_released()
     assert puppet.do("kernel k;sync;finalized") == 1
 
