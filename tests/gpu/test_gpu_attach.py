@@ -95,7 +95,7 @@ def rounds(node, workload, options, after_each):
     finish_job(job)
     print(f"\n{ROUNDS} rounds, {releases} releases; host and GPU MiB by fifths:", memory)
     print("rounds that reported a loss:", losses)
-    assert len(losses) <= ROUNDS // 100
+    assert losses == []
     return memory[1], memory[-1]
 
 
