@@ -81,20 +81,39 @@ static enum thread_role role_of(pid_t tid) {
     return THREAD_OTHER;
 }
 
+static int64_t retired_until_ns(void) {
+    return MAX(clock_ns(CLOCK_MONOTONIC_COARSE) - RETIRED_NS, 0);
+}
+
+static bool is_awaited(const struct cuda_thread *thread, int64_t retired_ns) {
+    return thread->tid && thread != own && thread->seen_ns > retired_ns &&
+           thread->waiting_for != closing;
+}
+
+int64_t gate_next_arrival_ns(void) {
+    int64_t retired_ns = retired_until_ns();
+    int64_t soonest_ns = 0;
+    for (size_t i = 0; i < MAX_THREADS; i++) {
+        int64_t left_ns =
+            is_awaited(&threads[i], retired_ns) ? quiet_wakes_in_ns(threads[i].tid) : 0;
+        if (left_ns && (!soonest_ns || left_ns < soonest_ns))
+            soonest_ns = left_ns;
+    }
+    return soonest_ns ? monotonic_ns() + soonest_ns : 0;
+}
+
 enum gate_fill gate_fill(void) {
-    int64_t retired_ns = MAX(clock_ns(CLOCK_MONOTONIC_COARSE) - RETIRED_NS, 0);
+    int64_t retired_ns = retired_until_ns();
     if (unlisted_seen_ns > retired_ns)
         return GATE_OPEN_CALL;
     enum gate_fill fill = GATE_FULL;
     for (size_t i = 0; i < MAX_THREADS; i++) {
         struct cuda_thread *thread = &threads[i];
-        pid_t tid = thread->tid;
-        if (!tid || thread == own || thread->seen_ns <= retired_ns ||
-            thread->waiting_for == closing)
+        if (!is_awaited(thread, retired_ns))
             continue;
         if (thread->seen_ns == IN_A_CALL)
             return GATE_OPEN_CALL;
-        if (fill == GATE_FULL && !quiet_is_sleeping_autograd_worker(tid))
+        if (fill == GATE_FULL && !quiet_is_sleeping_autograd_worker(thread->tid))
             fill = GATE_THREADS_OUTSIDE;
     }
     return fill;

@@ -61,7 +61,8 @@ enum sleep {
     SLEEP_FOR_A_THREAD
 };
 
-static enum sleep sleep_of(pid_t tid) {
+/* Sets `*left_ns`, unless that is NULL, if the sleep has a known end. */
+static enum sleep sleep_of(pid_t tid, double *left_ns) {
     /* "running", or the system call's number and its arguments. */
     char text[256];
     read_task_file(tid, "syscall", text, sizeof(text));
@@ -83,16 +84,24 @@ static enum sleep sleep_of(pid_t tid) {
     if ((operation & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
         return read_timeout_ns(timeout) >= NS_PER_S ? SLEEP_LONG : SLEEP_ANY;
     int64_t now_ns = clock_ns(operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC);
-    return read_timeout_ns(timeout) > (double)(now_ns + FAR_NS) ? SLEEP_FOR_A_THREAD : SLEEP_ANY;
+    double until_ns = read_timeout_ns(timeout) - (double)now_ns;
+    if (left_ns)
+        *left_ns = until_ns;
+    return until_ns > FAR_NS ? SLEEP_FOR_A_THREAD : SLEEP_ANY;
+}
+
+int64_t quiet_wakes_in_ns(pid_t tid) {
+    double left_ns = 0;
+    return sleep_of(tid, &left_ns) == SLEEP_ANY && left_ns > 0 ? (int64_t)left_ns : 0;
 }
 
 bool quiet_is_sleeping_autograd_worker(pid_t tid) {
-    return maker_of(tid) == MADE_BY_AUTOGRAD && sleep_of(tid) == SLEEP_FOR_A_THREAD;
+    return maker_of(tid) == MADE_BY_AUTOGRAD && sleep_of(tid, NULL) == SLEEP_FOR_A_THREAD;
 }
 
 /* Adds to `turns` how often the thread has had a CPU. */
 static bool is_quiet(pid_t tid, enum thread_role role, uint64_t *turns) {
-    enum sleep sleep = sleep_of(tid);
+    enum sleep sleep = sleep_of(tid, NULL);
     enum maker maker = sleep == SLEEP_FOR_A_THREAD ? MADE_BY_APPLICATION : maker_of(tid);
     if (role == THREAD_OTHER && maker == MADE_BY_US)
         return true;

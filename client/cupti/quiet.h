@@ -21,4 +21,7 @@ enum thread_role {
  * the deadline has passed. */
 pid_t quiet_find_restless(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns);
 
+/* For a thread that sleeps until a time that is near, how near. Otherwise 0. */
+int64_t quiet_wakes_in_ns(pid_t tid);
+
 void quiet_thread_name(pid_t tid, char *name, size_t size);

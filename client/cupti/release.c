@@ -15,6 +15,9 @@
 /* After a synchronisation the GPU is most likely idle, so launches wait their turn. */
 #define WATCH_FOR_SYNC_NS (750 * NS_PER_MS)
 #define HOLD_NS (20 * NS_PER_MS)
+/* A thread that polls comes to the gate only if it wakes while that is closed. So an attempt that
+ * finds one asleep is made again just before it wakes, up to this many times in a row. */
+#define MAX_AIMED_ATTEMPTS 3
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
 #define MAX_BACKOFF_NS (60 * NS_PER_S)
 
@@ -37,6 +40,8 @@ static const char rationed[] = "each release leaks 0.6 MiB of GPU memory, so the
 static _Atomic int64_t watching_since_ns; /* 0 unless an attempt may be made */
 static bool watching_all_calls;
 static _Atomic int64_t next_watch_ns;
+static _Atomic int64_t aimed_at_ns;
+static int aimed_attempts;
 static int64_t backoff_ns;
 static int releases;
 static _Atomic(const char *) obstacle = "";
@@ -47,6 +52,7 @@ void release_request(bool always) {
     bool waits = !always && releases >= PROMPT_RELEASES;
     next_watch_ns = waits ? monotonic_ns() + (FIRST_PAUSE_NS << doublings) : 0;
     backoff_ns = FIRST_BACKOFF_NS;
+    aimed_attempts = 0;
     watching_all_calls = true;
     obstacle = rationed;
     release_tick();
@@ -57,6 +63,7 @@ void release_cancel(void) {
 }
 
 static void put_off(const char *why) {
+    aimed_attempts = 0;
     obstacle = why;
     watching_since_ns = 0;
     next_watch_ns = monotonic_ns() + backoff_ns;
@@ -97,7 +104,7 @@ void release_tick(void) {
 bool release_is_due(bool synchronised) {
     /* Relaxed: the attempt asks again under the lock. */
     int64_t since_ns = atomic_load_explicit(&watching_since_ns, memory_order_relaxed);
-    return since_ns && !calls_any_capture() &&
+    return since_ns && !calls_any_capture() && monotonic_ns() >= aimed_at_ns &&
            monotonic_ns() - since_ns >= (synchronised ? WATCH_NS : WATCH_FOR_SYNC_NS);
 }
 
@@ -133,8 +140,14 @@ bool release_attempt(void) {
         if (cupti.cuptiFinalize() != CUPTI_SUCCESS)
             why = "cuptiFinalize failed";
     }
+    int64_t arrival_ns = why == other_thread ? gate_next_arrival_ns() : 0;
     gate_open();
 
+    if (arrival_ns && aimed_attempts++ < MAX_AIMED_ATTEMPTS) {
+        aimed_at_ns = arrival_ns - HOLD_NS / 2;
+        obstacle = why;
+        return false;
+    }
     watching_since_ns = 0;
     if (why)
         put_off(why);

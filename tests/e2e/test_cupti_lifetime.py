@@ -74,6 +74,18 @@ def test_release_is_put_off_by_a_thread_that_only_polls(node, daemon):
     puppet.finish()
 
 
+def test_a_thread_that_polls_on_a_timer_is_met_when_it_wakes(node, daemon):
+    """As NCCL's watchdog does. By chance alone, one attempt in ten would meet it."""
+    puppet = Puppet(node)
+    puppet.do("background query;doze 190")
+    puppet.do("background kernel busy;sync;sleep 1")
+    for _ in range(3):
+        node.ctl("start", puppet.pid)
+        node.ctl("stop", "-q", puppet.pid)
+        wait_until(lambda: node.process(puppet.pid)["cupti"] == "off", "CUPTI is released")
+    puppet.finish()
+
+
 @pytest.mark.parametrize("name, released", [("pt_autograd_0", True), ("worker", False)])
 def test_a_sleeping_cuda_thread_that_may_be_woken_blocks_release(node, daemon, name, released):
     """PyTorch's backward threads can be woken only by a thread that is held."""

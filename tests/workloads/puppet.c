@@ -300,6 +300,14 @@ static void do_interrupted_marks(const char *text) {
     answer += count;
 }
 
+/* Sleeps as a timed wait on a condition does, until a time that it names. */
+static void do_doze(const char *text) {
+    int64_t until_ns = monotonic_ns() + number(&text) * NS_PER_MS;
+    syscall(SYS_futex, &(int){0}, FUTEX_WAIT_BITSET_PRIVATE, 0,
+            &(struct timespec){until_ns / NS_PER_S, until_ns % NS_PER_S}, NULL,
+            FUTEX_BITSET_MATCH_ANY);
+}
+
 static void do_exec(const char *script) {
     execl("/proc/self/exe", "again", script, NULL);
 }
@@ -363,7 +371,7 @@ static const struct verb {
     STEP(register), STEP(registered_range), STEP(call), STEP(count_threads),
     STEP(name_stream), STEP(name_thread), STEP(comm),
     STEP(set), STEP(fail), STEP(finalized), STEP(other_profiler),
-    STEP(load), STEP(sleep), STEP(pause), STEP(print), STEP(exit), STEP(_exit), STEP(raise),
+    STEP(load), STEP(sleep), STEP(doze), STEP(pause), STEP(print), STEP(exit), STEP(_exit), STEP(raise),
     STEP(end_thread), STEP(join), STEP(reuse_descriptors), STEP(count_open),
     STEP(fork_handlers), STEP(cancel_self), STEP(interrupted_marks), SCRIPT(locked), SCRIPT(small_stack),
     SCRIPT(repeat), SCRIPT(threads), SCRIPT(background), SCRIPT(fork), SCRIPT(exec),
