@@ -4,8 +4,8 @@ add_executable(gpuctl
   commands/doctor.c commands/ps.c commands/rm.c commands/run.c commands/sessions.c commands/sql.c
   commands/start.c commands/status.c commands/stop.c)
 gpud_embed(gpuctl
-  reports/overview.sql reports/gpu_busy.sql reports/top_kernels.sql reports/top_ranges.sql
-  reports/losses.sql reports/diagnostics.sql)
+  reports/overview.sql reports/gpu_busy.sql reports/gpu_busy_scan.sql reports/top_kernels.sql
+  reports/top_ranges.sql reports/losses.sql reports/diagnostics.sql)
 target_include_directories(gpuctl PRIVATE .)
 target_link_libraries(gpuctl PRIVATE store)
 install(TARGETS gpuctl RUNTIME DESTINATION bin)

@@ -19,6 +19,8 @@ enum option_id {
     OPTION_PROFILER_RANGE,
     OPTION_ARGUMENTS,
     OPTION_ALWAYS_RELEASE,
+    OPTION_WHEN_FULL,
+    OPTION_GRAPHS,
     OPTION_IDLE,
     OPTION_TREE,
     OPTION_GPU,
@@ -59,6 +61,10 @@ static const struct option_row {
      "store each command's arguments, which may hold secrets"},
     {OPTION_ALWAYS_RELEASE, OPTIONS_TRACING, "always-release", NULL,
      "release CUPTI promptly afterwards, even after 32 times"},
+    {OPTION_WHEN_FULL, OPTIONS_TRACING, "when-full", "HOW",
+     "if the daemon falls behind: drop (the default), or wait"},
+    {OPTION_GRAPHS, OPTIONS_TRACING, "graphs", "HOW",
+     "time CUDA graphs by node (the default), or whole"},
     {OPTION_IDLE, OPTIONS_IDLE, "idle", NULL, "trace nothing now; prepare it for gpuctl start"},
     {OPTION_SOCKET, OPTIONS_DAEMON, "socket", "PATH",
      "the daemon's socket, in place of $GPUD_SOCKET"},
@@ -102,6 +108,11 @@ static const char *set_once(const char **option, const char *value) {
     return repeated ? "given only once" : *value ? NULL : "some text";
 }
 
+static bool choose(const char *value, const char *off, const char *on, protobuf_c_boolean *option) {
+    *option = strcasecmp(value, on) == 0;
+    return *option || strcasecmp(value, off) == 0;
+}
+
 /* Returns NULL, or what the value should have been. */
 static const char *apply(enum option_id id, const char *value, struct arguments *arguments) {
     static const char *const formats[] = {"table", "csv", "json"};
@@ -123,6 +134,12 @@ static const char *apply(enum option_id id, const char *value, struct arguments 
     case OPTION_GPU:
         return add_gpus(value, &arguments->gpus) ? NULL
                                                  : "GPUs' numbers below 64, such as 0 or 0,1";
+    case OPTION_WHEN_FULL:
+        return choose(value, "drop", "wait", &arguments->tracing.wait_when_full) ? NULL
+                                                                                 : "drop or wait";
+    case OPTION_GRAPHS:
+        return choose(value, "node", "whole", &arguments->tracing.whole_graphs) ? NULL
+                                                                                : "node or whole";
     case OPTION_MATCH:
         return set_once(&arguments->match, value);
     case OPTION_CGROUP:

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
-extern const char overview_sql[], gpu_busy_sql[], top_kernels_sql[], top_ranges_sql[], losses_sql[],
-    diagnostics_sql[];
+extern const char overview_sql[], gpu_busy_sql[], gpu_busy_scan_sql[], top_kernels_sql[],
+    top_ranges_sql[], losses_sql[], diagnostics_sql[];
 
 static const struct section {
     const char *title;
@@ -28,39 +28,46 @@ enum {
     OVERVIEW_KERNELS,
     OVERVIEW_COPIES,
     OVERVIEW_RANGES,
-    OVERVIEW_LOSSES
+    OVERVIEW_LOSSES,
+    OVERVIEW_GRAPHS,
+    OVERVIEW_BUSY_UNKNOWN
 };
 
 #define COUNTED(row, column, one, many) \
-    (row).cells[column].integer, (row).cells[column].integer == 1 ? (one) : (many)
+    (row)->cells[column].integer, (row)->cells[column].integer == 1 ? (one) : (many)
 
-static int print_overview(struct trace *trace, uint64_t id, struct failure *failure) {
-    struct row row;
-    int r = trace_query_row(trace, overview_sql, &row, failure);
-    if (r < 0)
-        return r;
+static void print_overview(const struct row *row, uint64_t id) {
+    char graphs[48] = "";
+    if (row->cells[OVERVIEW_GRAPHS].integer)
+        snprintf(graphs, sizeof(graphs), "%" PRId64 " %s, ",
+                 COUNTED(row, OVERVIEW_GRAPHS, "whole graph", "whole graphs"));
     char duration[UNITS_TEXT_BYTES];
-    say("session %" PRIu64 " is %s: %s, %" PRId64 " %s, %" PRId64 " %s, %" PRId64 " %s, %" PRId64
+    say("session %" PRIu64 " is %s: %s, %" PRId64 " %s, %" PRId64 " %s, %s%" PRId64 " %s, %" PRId64
         " %s, %s",
-        id, row.texts[OVERVIEW_STATE],
-        units_format_duration(row.cells[OVERVIEW_DURATION].integer, duration),
+        id, row->texts[OVERVIEW_STATE],
+        units_format_duration(row->cells[OVERVIEW_DURATION].integer, duration),
         COUNTED(row, OVERVIEW_PROCESSES, "process", "processes"),
-        COUNTED(row, OVERVIEW_KERNELS, "kernel", "kernels"),
+        COUNTED(row, OVERVIEW_KERNELS, "kernel", "kernels"), graphs,
         COUNTED(row, OVERVIEW_COPIES, "copy", "copies"),
         COUNTED(row, OVERVIEW_RANGES, "range", "ranges"),
-        row.cells[OVERVIEW_LOSSES].integer ? "with losses" : "nothing lost");
-    return 0;
+        row->cells[OVERVIEW_LOSSES].integer ? "with losses" : "nothing lost");
 }
 
 static int print_summary(struct trace *trace, uint64_t id, bool quiet, struct failure *failure) {
-    int r = quiet ? 0 : print_overview(trace, id, failure);
+    struct row overview = {0};
+    int r = quiet ? 0 : trace_query_row(trace, overview_sql, &overview, failure);
+    if (!quiet && r == 0)
+        print_overview(&overview, id);
     for (size_t i = 0; i < ARRAY_SIZE(sections) && r == 0; i++) {
         if (quiet && !sections[i].always)
             continue;
         struct listing *listing =
             listing_new(stderr, (struct listing_style){FORMAT_TABLE, true, sections[i].title});
         say_progress("summarising");
-        r = trace_query(trace, sections[i].sql, listing_sink(listing), failure);
+        const char *sql = sections[i].sql;
+        if (sql == gpu_busy_sql && overview.cells[OVERVIEW_BUSY_UNKNOWN].integer)
+            sql = gpu_busy_scan_sql;
+        r = trace_query(trace, sql, listing_sink(listing), failure);
         say_progress(NULL);
         listing_finish(listing, r == 0);
     }

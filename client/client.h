@@ -25,7 +25,7 @@ struct client_state {
     pthread_mutex_t wake_lock;
 };
 
-extern struct client_state client __attribute__((visibility("hidden")));
+extern struct client_state client HIDDEN;
 
 /* Joins the session in the environment, if any, and starts the library's thread. */
 enum client_mode client_wake(void);
@@ -36,7 +36,7 @@ void client_attach(int socket_fd);
  * the library only by an attach, which NVTX calls do not. */
 enum client_mode client_rouse(void);
 
-static inline enum client_mode client_mode(void) {
+INLINE enum client_mode client_mode(void) {
     /* Relaxed: only a hint. recorder_enter decides whether there is a pool to write to. */
     enum client_mode mode = atomic_load_explicit(&client.mode, memory_order_relaxed);
     if (__builtin_expect(mode == CLIENT_IDLE, 1))

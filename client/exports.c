@@ -21,7 +21,7 @@ static const char own_stack;
 void gpud_range_push(const char *name) {
     enum client_mode mode = client_mode();
     if (mode == CLIENT_RECORDING)
-        ranges_push(&own_stack, &(struct event){.name = text_of(name)});
+        ranges_push_named(&own_stack, name);
     else if (mode == CLIENT_FORWARDING)
         copies_owner()->range_push(name);
 }

@@ -13,35 +13,39 @@
 #define GENERATION_SHIFT (ID_BITS + PLACE_BITS)
 
 /* All relaxed: each is a single value, and none guards other memory. */
-static _Atomic uint64_t next_block;
 static _Atomic uint64_t open_handles[PLACES];
-static _Atomic uint64_t main_pushed;  /* an id, 0 or LOST_RANGE */
-static _Atomic uint64_t main_started; /* a handle or 0 */
-static atomic_bool paused_now;
 static atomic_bool told_of_unmatched_pop;
+
+/* A cache line each, or threads that only read one would pay for the writes to another. */
+static struct {
+    _Alignas(64) atomic_bool paused;
+    _Alignas(64) _Atomic uint64_t next_block;
+    _Alignas(64) _Atomic uint64_t main_pushed; /* an id, 0 or LOST_RANGE */
+    _Atomic uint64_t main_started;             /* a handle or 0 */
+} shared;
 
 #define LOAD(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define STORE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
 void ranges_reset(void) {
-    STORE(next_block, 1);
-    STORE(main_pushed, 0);
-    STORE(main_started, 0);
-    STORE(paused_now, false);
+    STORE(shared.next_block, 1);
+    STORE(shared.main_pushed, 0);
+    STORE(shared.main_started, 0);
+    STORE(shared.paused, false);
     STORE(told_of_unmatched_pop, false);
     for (size_t i = 0; i < PLACES; i++)
         STORE(open_handles[i], 0);
 }
 
 void ranges_set_paused(bool paused) {
-    STORE(paused_now, paused);
+    STORE(shared.paused, paused);
 }
 
 /* A thread's ids only grow, so of two of its ranges the larger id is the later. */
-static uint64_t take_id(struct range_stack *stack) {
+INLINE uint64_t take_id(struct range_stack *stack) {
     if (stack->count.next_id == stack->count.end_id) {
         stack->count.next_id =
-            atomic_fetch_add_explicit(&next_block, ID_BLOCK, memory_order_relaxed);
+            atomic_fetch_add_explicit(&shared.next_block, ID_BLOCK, memory_order_relaxed);
         stack->count.end_id = stack->count.next_id + ID_BLOCK;
     }
     return stack->count.next_id++;
@@ -55,13 +59,13 @@ static bool is_open(uint64_t handle) {
     return handle && LOAD(*place_of(handle)) == handle;
 }
 
-static const struct started_range *latest_started(struct range_stack *stack) {
+INLINE const struct started_range *latest_started(struct range_stack *stack) {
     while (stack->count.started && !is_open(stack->started[stack->count.started - 1].handle))
         stack->count.started--;
     return stack->count.started ? &stack->started[stack->count.started - 1] : NULL;
 }
 
-static const struct pushed_range *latest_recorded_push(const struct range_stack *stack) {
+INLINE const struct pushed_range *latest_recorded_push(const struct range_stack *stack) {
     for (uint32_t i = stack->count.pushed; i > 0; i--)
         if (stack->pushed[i - 1].id)
             return &stack->pushed[i - 1];
@@ -69,7 +73,7 @@ static const struct pushed_range *latest_recorded_push(const struct range_stack 
 }
 
 /* Work under a range that was lost must not pass for its parent's. */
-static uint64_t innermost_push(const struct range_stack *stack) {
+INLINE uint64_t innermost_push(const struct range_stack *stack) {
     if (stack->count.too_deep ||
         (stack->count.pushed && stack->pushed[stack->count.pushed - 1].lost))
         return LOST_RANGE;
@@ -77,16 +81,16 @@ static uint64_t innermost_push(const struct range_stack *stack) {
     return range ? range->id : 0;
 }
 
-static uint64_t innermost_started(struct range_stack *stack) {
+INLINE uint64_t innermost_started(struct range_stack *stack) {
     const struct started_range *range = latest_started(stack);
     return range ? range->handle : 0;
 }
 
-static void publish_if_main(struct recorder *recorder) {
+INLINE void publish_if_main(struct recorder *recorder) {
     if (!recorder_is_main_thread(recorder))
         return;
-    STORE(main_pushed, innermost_push(recorder_ranges(recorder)));
-    STORE(main_started, innermost_started(recorder_ranges(recorder)));
+    STORE(shared.main_pushed, innermost_push(recorder_ranges(recorder)));
+    STORE(shared.main_started, innermost_started(recorder_ranges(recorder)));
 }
 
 enum attribution ranges_attribute(struct recorder *recorder, uint64_t *range_id) {
@@ -94,8 +98,8 @@ enum attribution ranges_attribute(struct recorder *recorder, uint64_t *range_id)
     enum attribution attribution = ATTRIBUTION_THREAD;
     uint64_t id = MAX(innermost_push(stack), innermost_started(stack) & ID_MASK);
     if (!id && !recorder_is_main_thread(recorder)) {
-        uint64_t started = LOAD(main_started);
-        uint64_t pushed = LOAD(main_pushed);
+        uint64_t started = LOAD(shared.main_started);
+        uint64_t pushed = LOAD(shared.main_pushed);
         attribution = ATTRIBUTION_MAIN_THREAD;
         id = MAX(pushed, is_open(started) ? started & ID_MASK : 0);
     }
@@ -103,74 +107,100 @@ enum attribution ranges_attribute(struct recorder *recorder, uint64_t *range_id)
     return id == LOST_RANGE ? ATTRIBUTION_RANGE_LOST : id ? attribution : ATTRIBUTION_NONE;
 }
 
-static void set_payload(struct recorder *recorder, struct record_event *record,
-                        const struct payload *payload) {
-    if (!payload)
-        return;
-    record->value_type = payload->type;
-    record->value = payload->number;
-    if (payload->type == VALUE_TEXT)
-        record->value.slot = recorder_name(recorder, NAME_PAYLOAD, &payload->json);
+INLINE union record_value value_of(struct recorder *recorder, const struct payload *payload) {
+    return payload->type == VALUE_TEXT
+               ? (union record_value){.slot = recorder_name(recorder, NAME_PAYLOAD, payload->json)}
+               : payload->number;
 }
 
-static bool write_event(struct recorder *recorder, union record *record,
+/* Where a range stands among the others. Marks and counters have none. */
+struct lineage {
+    uint64_t id;
+    uint64_t parent_id;
+    uint32_t depth;
+};
+
+INLINE bool write_event(struct recorder *recorder, enum record_type type, struct lineage lineage,
                         const struct event *event) {
-    record->event.name = recorder_name(recorder, NAME_MAIN, &event->name);
-    record->event.domain = recorder_name(recorder, NAME_DOMAIN, event->domain);
-    record->event.category_name = recorder_name(recorder, NAME_CATEGORY, event->category_name);
-    record->event.category = event->category;
-    record->event.color = event->color;
-    record->event.has_color = event->has_color;
-    set_payload(recorder, &record->event, &event->payload);
-    record->event.time_ns = monotonic_ns();
-    return recorder_write(recorder, record);
+    uint16_t name = recorder_name(recorder, NAME_MAIN, &event->name);
+    uint16_t domain = recorder_name(recorder, NAME_DOMAIN, event->domain);
+    uint16_t category_name = recorder_name(recorder, NAME_CATEGORY, event->category_name);
+    union record_value value = value_of(recorder, &event->payload);
+    union record *record = recorder_claim(recorder, type);
+    if (!record)
+        return false;
+    record->event = (struct record_event){.type = type,
+                                          .value_type = event->payload.type,
+                                          .name = name,
+                                          .domain = domain,
+                                          .category_name = category_name,
+                                          .id = lineage.id,
+                                          .parent_id = lineage.parent_id,
+                                          .value = value,
+                                          .depth = lineage.depth,
+                                          .category = event->category,
+                                          .color = event->color,
+                                          .has_color = event->has_color};
+    record->event.time_ns = recorder_now(recorder);
+    recorder_publish(recorder);
+    return true;
 }
 
-static void write_end(struct recorder *recorder, uint64_t id, const struct payload *payload) {
-    union record record = {.event = {RECORD_RANGE_END, .time_ns = monotonic_ns(), .id = id}};
-    set_payload(recorder, &record.event, payload);
-    recorder_write(recorder, &record);
+INLINE void write_end(struct recorder *recorder, uint64_t id, const struct payload *payload) {
+    int64_t time_ns = recorder_now(recorder);
+    union record_value value = payload ? value_of(recorder, payload) : (union record_value){0};
+    union record *record = recorder_claim(recorder, RECORD_RANGE_END);
+    if (!record)
+        return;
+    record->event = (struct record_event){RECORD_RANGE_END, payload ? payload->type : VALUE_NONE,
+                                          .time_ns = time_ns, .id = id, .value = value};
+    recorder_publish(recorder);
 }
 
 /* `started` is a candidate for the parent, or NULL. */
-static union record new_range(struct range_stack *stack, const struct started_range *started) {
-    union record record = {.event = {RECORD_RANGE_BEGIN, .id = take_id(stack)}};
+INLINE struct lineage new_range(struct range_stack *stack, const struct started_range *started) {
+    struct lineage range = {take_id(stack)};
     const struct pushed_range *pushed = latest_recorded_push(stack);
     if (pushed) {
-        record.event.parent_id = pushed->id;
-        record.event.depth = pushed->depth + 1;
+        range.parent_id = pushed->id;
+        range.depth = pushed->depth + 1;
     }
-    if (started && (started->handle & ID_MASK) > record.event.parent_id) {
-        record.event.parent_id = started->handle & ID_MASK;
-        record.event.depth = started->depth + 1;
+    if (started && (started->handle & ID_MASK) > range.parent_id) {
+        range.parent_id = started->handle & ID_MASK;
+        range.depth = started->depth + 1;
     }
-    return record;
+    return range;
 }
 
-void ranges_push(const void *domain, const struct event *event) {
+INLINE void push(const void *domain, const struct event *event) {
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_RANGE);
     if (!recorder)
         return;
     struct range_stack *stack = recorder_ranges(recorder);
-    bool wanted = !LOAD(paused_now);
+    bool wanted = !LOAD(shared.paused);
     if (stack->count.pushed == RANGE_MAX_DEPTH) {
         stack->count.too_deep++;
         if (wanted)
             pool_lose(recorder_pool(recorder), LOSS_RANGE, REASON_TOO_DEEP, 1);
     } else {
-        struct pushed_range range = {.domain = domain};
-        if (wanted) {
-            union record record = new_range(stack, latest_started(stack));
-            range.lost = !write_event(recorder, &record, event);
-            range.id = range.lost ? 0 : record.event.id;
-            range.depth = record.event.depth;
-        }
-        stack->pushed[stack->count.pushed++] = range;
+        struct lineage lineage =
+            wanted ? new_range(stack, latest_started(stack)) : (struct lineage){0};
+        bool lost = wanted && !write_event(recorder, RECORD_RANGE_BEGIN, lineage, event);
+        stack->pushed[stack->count.pushed++] =
+            (struct pushed_range){domain, lost ? 0 : lineage.id, lineage.depth, lost};
     }
     publish_if_main(recorder);
 }
 
-static bool pop_from(struct recorder *recorder, const void *domain, const struct payload *payload) {
+HOT void ranges_push(const void *domain, const struct event *event) {
+    push(domain, event);
+}
+
+HOT void ranges_push_named(const void *domain, const char *name) {
+    push(domain, &(struct event){.name = text_of_hot(name)});
+}
+
+INLINE bool pop_from(struct recorder *recorder, const void *domain, const struct payload *payload) {
     struct range_stack *stack = recorder_ranges(recorder);
     if (stack->count.too_deep) {
         stack->count.too_deep--;
@@ -189,7 +219,7 @@ static bool pop_from(struct recorder *recorder, const void *domain, const struct
     return true;
 }
 
-void ranges_pop(const void *domain, const struct payload *payload) {
+HOT void ranges_pop(const void *domain, const struct payload *payload) {
     struct recorder *recorder = recorder_enter(NOTHING_TO_LOSE);
     if (!recorder)
         return;
@@ -197,7 +227,7 @@ void ranges_pop(const void *domain, const struct payload *payload) {
     publish_if_main(recorder);
     recorder_leave(recorder);
 
-    if (!matched && !atomic_exchange(&told_of_unmatched_pop, true))
+    if (!matched && !LOAD(told_of_unmatched_pop) && !atomic_exchange(&told_of_unmatched_pop, true))
         recorder_diagnose(SEVERITY_INFO, "a range was popped that is not in the trace: it was "
                                          "pushed before the session, or never");
 }
@@ -231,18 +261,18 @@ static void remember_started(struct range_stack *stack, struct started_range ran
 }
 
 uint64_t ranges_start(const struct event *event) {
-    if (LOAD(paused_now))
+    if (LOAD(shared.paused))
         return 0;
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_RANGE);
     if (!recorder)
         return 0;
     /* Start/end ranges overlap freely, so one is never another's parent. */
     struct range_stack *stack = recorder_ranges(recorder);
-    union record record = new_range(stack, NULL);
-    if (!write_event(recorder, &record, event))
+    struct lineage lineage = new_range(stack, NULL);
+    if (!write_event(recorder, RECORD_RANGE_BEGIN, lineage, event))
         return 0;
-    uint64_t handle = open_handle(recorder, record.event.id);
-    remember_started(stack, (struct started_range){handle, record.event.depth});
+    uint64_t handle = open_handle(recorder, lineage.id);
+    remember_started(stack, (struct started_range){handle, lineage.depth});
     publish_if_main(recorder);
     return handle;
 }
@@ -260,9 +290,9 @@ void ranges_end(uint64_t handle, const struct payload *payload) {
 }
 
 void ranges_instant(enum record_type type, const struct event *event) {
-    if (LOAD(paused_now))
+    if (LOAD(shared.paused))
         return;
     AUTO_LEAVE struct recorder *recorder = recorder_enter(record_loss_kind(type));
     if (recorder)
-        write_event(recorder, &(union record){.event = {type}}, event);
+        write_event(recorder, type, (struct lineage){0}, event);
 }

@@ -7,10 +7,11 @@
 struct payload {
     enum value_type type;
     union record_value number;
-    struct text json; /* for VALUE_TEXT */
+    const struct text *json; /* for VALUE_TEXT */
 };
 
-/* Borrowed for the length of the call. */
+/* Borrowed for the length of the call. Any larger, and GCC would clear it with a slow instruction.
+ */
 struct event {
     struct text name;
     const struct text *domain;
@@ -28,6 +29,8 @@ void ranges_set_paused(bool paused);
 
 /* `domain` tells stacks apart and is never read. `payload` may be NULL. */
 void ranges_push(const void *domain, const struct event *event);
+/* The same for a name alone, at less cost. */
+void ranges_push_named(const void *domain, const char *name);
 void ranges_pop(const void *domain, const struct payload *payload);
 /* Returns 0 for a range that is not in the trace. */
 uint64_t ranges_start(const struct event *event);

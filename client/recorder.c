@@ -1,53 +1,35 @@
 #include "recorder.h"
 
-#include "client.h"
+#include "backpressure.h"
 
 #include <pthread.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
-#include <sys/queue.h>
 #include <sys/syscall.h>
 
-#define SPARE_FOR_ENDS 64
 #define QUIESCE_NS (500 * NS_PER_MS)
+/* A thousand times longer than a store stays hidden from other cores. */
+#define STORES_SETTLE_NS NS_PER_MS
 
-struct recorder {
-    atomic_bool busy;
-    bool name_missing;
-    bool is_main;
-    uint32_t generation;
-    struct pool_writer writer;
-    LIST_ENTRY(recorder) link;
-    uint64_t slot_hashes[NAME_SLOTS];
-    struct range_stack ranges;
-};
-
-static const struct {
-    uint16_t first;
-    uint16_t count; /* a power of two */
-} role_slots[] = {
-    [NAME_MAIN] = {2, 2048},
-    [NAME_DOMAIN] = {2050, 64},
-    [NAME_CATEGORY] = {2114, 64},
-    [NAME_PAYLOAD] = {2178, 64},
-};
+_Alignas(64) _Atomic uint32_t recorder_current_generation;
+__thread struct recorder *recorder_own;
 
 static struct pool *mapped_pool; /* outlasts client.pool in a child, which has to unmap it */
-static _Atomic uint32_t current_generation;
+
 static _Atomic uint64_t missed[LOSS_KIND_COUNT]; /* by threads that have no recorder */
 static LIST_HEAD(, recorder) recorders;          /* under client_lock */
 static pthread_key_t thread_end_key;
 static bool have_key;
-static __thread struct recorder *own;
+
 static __thread bool creating;
 
 static void on_thread_end(void *pointer) {
     struct recorder *recorder = pointer;
     recorder->busy = true;
-    if (client.pool && recorder->generation == current_generation)
+    if (client.pool && recorder->generation == recorder_current_generation)
         pool_writer_end(&recorder->writer);
     recorder->busy = false;
-    own = NULL;
+    recorder_own = NULL;
     client_lock();
     LIST_REMOVE(recorder, link);
     client_unlock();
@@ -66,7 +48,7 @@ static struct recorder *create_own(void) {
         client_unlock();
         pthread_setspecific(thread_end_key, recorder);
     }
-    own = recorder;
+    recorder_own = recorder;
     errno = saved_errno;
     creating = false;
     return recorder;
@@ -88,21 +70,15 @@ static void join_session(struct recorder *recorder, struct pool *pool, uint32_t 
     recorder_label(recorder, LABEL_THREAD_SYSTEM, (uint32_t)tid, &text);
 }
 
-struct recorder *recorder_enter(enum loss_kind at_stake) {
-    if (!atomic_load_explicit(&client.pool, memory_order_acquire))
-        return NULL;
-    struct recorder *recorder = own ? own : create_own();
-
+struct recorder *recorder_enter_slowly(enum loss_kind at_stake) {
+    struct recorder *recorder = recorder_own ? recorder_own : create_own();
     if (!recorder) {
         if (at_stake != NOTHING_TO_LOSE)
             missed[at_stake]++;
         return NULL;
     }
-
-    /* Sequentially consistent, like recorder_close's store and load in the opposite order: either
-     * we see that the pool is gone, or it sees that we are busy. */
-    bool interrupting = atomic_exchange(&recorder->busy, true);
-    struct pool *pool = client.pool;
+    bool interrupting = recorder->busy;
+    struct pool *pool = recorder_mark_busy(recorder);
     if (interrupting) {
         if (pool && at_stake != NOTHING_TO_LOSE)
             pool_lose(pool, at_stake, REASON_NOT_RECORDABLE, 1);
@@ -112,67 +88,54 @@ struct recorder *recorder_enter(enum loss_kind at_stake) {
         recorder_leave(recorder);
         return NULL;
     }
-    uint32_t generation = current_generation;
+    uint32_t generation = recorder_current_generation;
     if (recorder->generation != generation || recorder->writer.pool != pool)
         join_session(recorder, pool, generation);
     return recorder;
 }
 
-void recorder_leave(struct recorder *recorder) {
-    /* Release: our writes to the pool come before it is unmapped. */
-    atomic_store_explicit(&recorder->busy, false, memory_order_release);
+static union record *reserve(struct recorder *recorder, uint32_t count, uint32_t spare) {
+    union record *place = pool_writer_reserve(&recorder->writer, count, spare);
+    return place || !backpressure_wait_for_room(&recorder->writer)
+               ? place
+               : pool_writer_reserve(&recorder->writer, count, spare);
 }
 
-static union record *reserve(struct recorder *recorder, uint32_t count) {
-    /* One more than is open, for the range whose beginning this may be. */
-    uint32_t spare = MIN(recorder->ranges.count.pushed + 1, SPARE_FOR_ENDS);
-    return pool_writer_reserve(&recorder->writer, count, spare);
-}
-
-uint16_t recorder_name(struct recorder *recorder, enum name_role role, const struct text *text) {
-    if (!text || !text->bytes)
-        return 0;
-
-    /* A text may live in either of two neighbouring slots. */
-    uint64_t hash = text->hash | 1;
-    uint16_t slot = role_slots[role].first + (text->hash & (role_slots[role].count - 1U));
-    if (recorder->slot_hashes[slot] == hash)
-        return slot;
-    if (recorder->slot_hashes[slot ^ 1] == hash)
-        return slot ^ 1;
+uint16_t recorder_send_name(struct recorder *recorder, uint16_t slot, struct text text) {
     if (recorder->slot_hashes[slot] && !recorder->slot_hashes[slot ^ 1])
         slot ^= 1;
-
-    uint32_t cells = 1 + record_text_cells(text->length);
-    union record *record = reserve(recorder, cells);
+    uint32_t cells = 1 + record_text_cells(text.length);
+    union record *record = reserve(recorder, cells, recorder_spare(recorder, RECORD_NAME));
     if (!record) {
         recorder->name_missing = true;
         return 0;
     }
-    record->name = (struct record_name){RECORD_NAME, text->truncated, slot, text->length};
-    memcpy(record + 1, text->bytes, text->length);
+    record->name = (struct record_name){RECORD_NAME, text.truncated, slot, text.length};
+    memcpy(record + 1, text.bytes, text.length);
     pool_writer_publish(&recorder->writer, cells);
-    recorder->slot_hashes[slot] = hash;
+    recorder->slot_hashes[slot] = text.hash | 1;
     return slot;
 }
 
-bool recorder_write(struct recorder *recorder, const union record *record) {
-    union record *place = NULL;
-    if (record->type == RECORD_RANGE_END) {
-        /* An end is worth having without its payload. */
-        if (recorder->name_missing)
-            pool_lose(recorder->writer.pool, LOSS_METADATA, REASON_POOL_FULL, 1);
-        place = pool_writer_reserve(&recorder->writer, 1, 0);
-    } else if (!recorder->name_missing) {
-        place = reserve(recorder, 1);
-    }
+union record *recorder_claim_slowly(struct recorder *recorder, enum record_type type) {
+    /* An end is worth having without its payload. */
+    if (recorder->name_missing && type == RECORD_RANGE_END)
+        pool_lose(recorder->writer.pool, LOSS_METADATA, REASON_POOL_FULL, 1);
+    union record *place = !recorder->name_missing || type == RECORD_RANGE_END
+                              ? reserve(recorder, 1, recorder_spare(recorder, type))
+                              : NULL;
     recorder->name_missing = false;
-    if (!place) {
-        pool_lose(recorder->writer.pool, record_loss_kind(record->type), REASON_POOL_FULL, 1);
+    if (!place)
+        pool_lose(recorder->writer.pool, record_loss_kind(type), REASON_POOL_FULL, 1);
+    return place;
+}
+
+bool recorder_write(struct recorder *recorder, const union record *record) {
+    union record *place = recorder_claim(recorder, record->type);
+    if (!place)
         return false;
-    }
     *place = *record;
-    pool_writer_publish(&recorder->writer, 1);
+    recorder_publish(recorder);
     return true;
 }
 
@@ -181,22 +144,6 @@ void recorder_label(struct recorder *recorder, enum label_subject subject, uint3
     union record record = {
         .label = {RECORD_LABEL, subject, recorder_name(recorder, NAME_MAIN, name), key}};
     recorder_write(recorder, &record);
-}
-
-struct pool *recorder_pool(struct recorder *recorder) {
-    return recorder->writer.pool;
-}
-
-struct range_stack *recorder_ranges(struct recorder *recorder) {
-    return &recorder->ranges;
-}
-
-bool recorder_is_main_thread(const struct recorder *recorder) {
-    return recorder->is_main;
-}
-
-uint32_t recorder_generation(const struct recorder *recorder) {
-    return recorder->generation;
 }
 
 void recorder_diagnose(enum severity severity, const char *format, ...) {
@@ -246,7 +193,7 @@ void recorder_open(struct pool *pool) {
         have_key = pthread_key_create(&thread_end_key, on_thread_end) == 0;
     for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
         missed[kind] = 0;
-    current_generation++;
+    recorder_current_generation++;
     mapped_pool = pool;
     client.pool = pool;
 }
@@ -278,6 +225,8 @@ void recorder_close(void) {
     if (!pool)
         return;
     mapped_pool = NULL;
+    /* See recorder_mark_busy. This thread takes no signals, so the nap is whole. */
+    nap_ns(STORES_SETTLE_NS);
     count_missed(pool);
     int64_t deadline_ns = monotonic_ns() + QUIESCE_NS;
     while (any_thread_is_busy()) {
@@ -291,10 +240,10 @@ void recorder_close(void) {
 
 void recorder_after_fork(void) {
     /* A fork from a signal handler may return into a write. */
-    if (mapped_pool && !(own && own->busy))
+    if (mapped_pool && !(recorder_own && recorder_own->busy))
         pool_unmap(mapped_pool);
     mapped_pool = NULL;
     LIST_INIT(&recorders);
-    if (own)
-        LIST_INSERT_HEAD(&recorders, own, link);
+    if (recorder_own)
+        LIST_INSERT_HEAD(&recorders, recorder_own, link);
 }

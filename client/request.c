@@ -7,7 +7,9 @@
 
 #define START_NS (10 * NS_PER_S)
 #define STOP_NS (30 * NS_PER_S)
-#define KNOWN_FLAGS (GPUD_ALL_API_CALLS | GPUD_PROFILER_RANGE | GPUD_ARGUMENTS)
+#define KNOWN_FLAGS                                                                    \
+    (GPUD_ALL_API_CALLS | GPUD_PROFILER_RANGE | GPUD_ARGUMENTS | GPUD_WAIT_WHEN_FULL | \
+     GPUD_WHOLE_GRAPHS)
 
 static int ask(const Gpud__Message *request, int64_t timeout_ns, Gpud__Message **reply) {
     BORROW_THREAD();
@@ -58,6 +60,8 @@ int request_start(const struct gpud_options *options) {
     settings.all_api_calls = (wanted.flags & GPUD_ALL_API_CALLS) != 0;
     settings.profiler_range = (wanted.flags & GPUD_PROFILER_RANGE) != 0;
     settings.arguments = (wanted.flags & GPUD_ARGUMENTS) != 0;
+    settings.wait_when_full = (wanted.flags & GPUD_WAIT_WHEN_FULL) != 0;
+    settings.whole_graphs = (wanted.flags & GPUD_WHOLE_GRAPHS) != 0;
     Gpud__StartRequest request = GPUD__START_REQUEST__INIT;
     request.options = &settings;
     request.duration_ms = wanted.duration_ms;

@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include "backpressure.h"
 #include "client.h"
 #include "cupti/collector.h"
 #include "labels.h"
@@ -33,6 +34,7 @@ int session_begin(uint64_t id, const Gpud__Options *options) {
     current_id = id;
     ranges_reset();
     ranges_set_paused(options->profiler_range);
+    backpressure_begin(options->wait_when_full);
     recorder_open(pool);
     labels_replay();
     revive_reset();
@@ -45,7 +47,11 @@ void session_end(int64_t drain_ns) {
     if (!current_id)
         return;
     client.mode = CLIENT_IDLE;
+    /* With no time to drain, the daemon is gone or has given up on us. */
+    if (!drain_ns)
+        backpressure_end(0);
     collector_end(drain_ns);
+    backpressure_end(drain_ns);
     recorder_close();
     current_id = 0;
 }
@@ -56,13 +62,16 @@ uint64_t session_id(void) {
 
 int64_t session_tick(void) {
     recorder_tick();
-    if (current_id)
+    if (current_id) {
+        quick_clock_calibrate();
         revive_tick();
+    }
     return collector_tick();
 }
 
 void session_after_fork(void) {
     current_id = 0;
+    backpressure_after_fork();
     recorder_after_fork();
     collector_after_fork();
 }

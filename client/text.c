@@ -3,8 +3,6 @@
 #include "utf8.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <xxhash.h>
 
 struct text text_of_bytes(const char *bytes, size_t length) {
     if (!bytes)
@@ -20,7 +18,7 @@ struct text text_of_bytes(const char *bytes, size_t length) {
 }
 
 struct text text_of(const char *string) {
-    return text_of_bytes(string, string ? strnlen(string, NAME_MAX_BYTES + 1) : 0);
+    return text_of_hot(string);
 }
 
 struct text text_of_wide(const wchar_t *string, struct text_buffer *buffer) {

@@ -11,13 +11,16 @@ add_subdirectory(attach)
 
 add_library(daemon_core STATIC
   config.c service.c
-  control/access.c control/attach_requests.c control/attacher.c control/checkup.c
-  control/connection.c control/housekeeping.c control/listener.c control/live_query.c
-  control/lookups.c control/members.c control/node_facts.c control/process_list.c
-  control/requests.c control/router.c control/session.c control/supply.c control/unclaimed.c
+  control/access.c control/accounts.c control/attach_requests.c control/attacher.c
+  control/checkup.c control/connection.c control/housekeeping.c control/listener.c
+  control/live_query.c control/lookups.c control/members.c control/node_facts.c
+  control/process_list.c control/requests.c control/router.c control/session.c control/supply.c
+  control/turns.c control/unclaimed.c
   device/node_index.c device/survey.c
-  ingest/batch.c ingest/demangle.c ingest/ingest.c ingest/source.c ingest/trace.c ingest/work.c
-  store/query_child.c store/retention.c store/seal.c store/writer.c)
+  ingest/batch.c ingest/busy.c ingest/demangle.c ingest/ingest.c ingest/range_totals.c
+  ingest/source.c ingest/trace.c ingest/work.c
+  store/checkpointer.c store/creation.c store/query_child.c store/retention.c store/rows.c
+  store/seal.c store/writer.c)
 gpud_embed(daemon_core
   store/schema.sql store/views.sql store/work_columns.sql store/work_joins.sql)
 target_link_libraries(daemon_core PUBLIC daemon_base store

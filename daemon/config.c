@@ -95,6 +95,7 @@ static const struct setting {
     {"storage", "max_age", parse_duration, offsetof(struct config, retention.max_age_ms)},
     {"limits", "sessions_per_user", parse_count, offsetof(struct config, sessions_per_user)},
     {"limits", "connections_per_user", parse_count, offsetof(struct config, connections_per_user)},
+    {"limits", "memory_per_user", parse_size, offsetof(struct config, memory_per_user_bytes)},
     {"limits", "queries_per_user", parse_count, offsetof(struct config, queries_per_user)},
     {"limits", "query_deadline", parse_duration, offsetof(struct config, query_deadline_ms)},
 };
@@ -110,6 +111,7 @@ void config_defaults(struct config *config) {
                       .max_age_ms = 14 * 86400000ULL},
         .sessions_per_user = 64,
         .connections_per_user = 2048,
+        .memory_per_user_bytes = 128 << 20,
         .queries_per_user = 8,
         .query_deadline_ms = 30000,
     };

@@ -23,6 +23,7 @@ struct config {
     struct retention retention;
     uint64_t sessions_per_user;
     uint64_t connections_per_user;
+    uint64_t memory_per_user_bytes;
     uint64_t queries_per_user;
     uint64_t query_deadline_ms;
 };

@@ -3,6 +3,7 @@
 #include "control/housekeeping.h"
 #include "control/listener.h"
 #include "control/session.h"
+#include "control/turns.h"
 #include "endpoint.h"
 #include "log.h"
 #include "query_child.h"
@@ -192,6 +193,7 @@ static void serve(int listen_fd) {
         uv_signal_init(daemon_state.loop, &signals[i]);
         uv_signal_start(&signals[i], on_signal, numbers[i]);
     }
+    turns_start(daemon_state.loop);
     listener_start(&daemon_state, listen_fd);
     housekeeping_start(&daemon_state);
     service_ready(daemon_state.loop);
@@ -204,6 +206,8 @@ static void prepare_process(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(022);
+    /* Its count of memory takes a lock that all sessions would share. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;

@@ -15,6 +15,12 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(text, arguments) __attribute__((format(printf, text, arguments)))
 
+/* For the paths that every event takes, and what is kept out of them. */
+#define INLINE __attribute__((always_inline)) static inline
+#define HOT __attribute__((hot, flatten))
+#define COLD __attribute__((cold, noinline))
+#define HIDDEN __attribute__((visibility("hidden")))
+
 #define NS_PER_US INT64_C(1000)
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)

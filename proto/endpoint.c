@@ -89,10 +89,11 @@ int endpoint_listen(const char *path, mode_t mode) {
 
 /* Options are letters, so that an older library passes over those it does not know. */
 void ticket_format(const struct ticket *ticket, char text[TICKET_MAX_BYTES]) {
-    snprintf(text, TICKET_MAX_BYTES, "%" PRIu64 ":%" PRIx64 ":%s%s%s%s", ticket->session,
+    snprintf(text, TICKET_MAX_BYTES, "%" PRIu64 ":%" PRIx64 ":%s%s%s%s%s%s", ticket->session,
              ticket->token, ticket->options.all_api_calls ? "a" : "",
              ticket->options.profiler_range ? "p" : "", ticket->options.arguments ? "c" : "",
-             ticket->options.always_release ? "r" : "");
+             ticket->options.always_release ? "r" : "", ticket->options.wait_when_full ? "w" : "",
+             ticket->options.whole_graphs ? "g" : "");
 }
 
 int ticket_parse(const char *text, struct ticket *ticket) {
@@ -108,6 +109,8 @@ int ticket_parse(const char *text, struct ticket *ticket) {
     parsed.options.profiler_range = strchr(end, 'p') != NULL;
     parsed.options.arguments = strchr(end, 'c') != NULL;
     parsed.options.always_release = strchr(end, 'r') != NULL;
+    parsed.options.wait_when_full = strchr(end, 'w') != NULL;
+    parsed.options.whole_graphs = strchr(end, 'g') != NULL;
     *ticket = parsed;
     return 0;
 }

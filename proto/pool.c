@@ -26,7 +26,7 @@ int pool_create(uint32_t chunk_count, struct pool **pool) {
     mapped->magic = POOL_MAGIC;
     mapped->version = POOL_VERSION;
     mapped->record_bytes = RECORD_BYTES;
-    mapped->chunk_bytes = sizeof(struct pool_chunk);
+    mapped->chunk_bytes = CHUNK_BYTES;
     mapped->chunk_count = chunk_count;
     for (uint32_t i = 0; i < chunk_count; i++)
         mapped->free_chunks[i / 64] |= UINT64_C(1) << (i % 64);
@@ -38,8 +38,8 @@ void pool_unmap(struct pool *pool) {
     munmap(pool, pool_bytes(pool->chunk_count));
 }
 
-/* The lowest free chunk, so that a pool that is kept up with touches few pages. */
-static struct pool_chunk *claim_chunk(struct pool *pool) {
+/* The lowest free chunk, so that a pool that is kept up with touches few pages; or -1. */
+static int claim_chunk(struct pool *pool) {
     for (uint32_t word = 0; word * 64 < pool->chunk_count; word++) {
         uint64_t bits = atomic_load_explicit(&pool->free_chunks[word], memory_order_relaxed);
         while (bits) {
@@ -48,10 +48,10 @@ static struct pool_chunk *claim_chunk(struct pool *pool) {
             /* Acquire: the daemon's last reads of this chunk come before our writes. */
             bits = atomic_fetch_and_explicit(&pool->free_chunks[word], ~mask, memory_order_acquire);
             if (bits & mask)
-                return pool_chunk(pool, word * 64 + bit);
+                return (int)(word * 64 + bit);
         }
     }
-    return NULL;
+    return -1;
 }
 
 static void finish_chunk(struct pool_writer *writer, uint32_t flags) {
@@ -61,16 +61,21 @@ static void finish_chunk(struct pool_writer *writer, uint32_t flags) {
 }
 
 bool pool_writer_advance(struct pool_writer *writer) {
-    struct pool_chunk *next = claim_chunk(writer->pool);
-    if (!next)
+    struct pool *pool = writer->pool;
+    int index = claim_chunk(pool);
+    if (index < 0)
         return false;
+    struct pool_chunk *next = pool_chunk(pool, (uint32_t)index);
+    next->claim = atomic_fetch_add_explicit(&pool->claims, 1, memory_order_relaxed);
     if (!writer->id)
-        writer->id = atomic_fetch_add_explicit(&writer->pool->writers, 1, memory_order_relaxed) + 1;
+        writer->id = atomic_fetch_add_explicit(&pool->writers, 1, memory_order_relaxed) + 1;
     next->writer = writer->id;
     next->sequence = writer->sequence++;
     next->tid = writer->tid;
     finish_chunk(writer, CHUNK_FINISHED);
     writer->chunk = next;
+    writer->records =
+        (union record *)((uint8_t *)pool + pool_records_offset(pool->chunk_count, (uint32_t)index));
     writer->used = 0;
     return true;
 }

@@ -21,12 +21,16 @@ struct sighting {
     uint32_t writer;
     uint32_t sequence;
     uint32_t tid;
+    uint64_t claim;
 };
 
 struct pool_reader {
+    int fd;
+    struct allowance *allowance;
     struct pool *pool;
     uint32_t chunk_count;
     bool left_some;
+    bool refused_some;
     uint64_t spent[POOL_MAX_CHUNKS / 64]; /* read to their end, not recycled yet */
     struct sighting *sightings;
     struct writer_state **writers;
@@ -47,7 +51,7 @@ static int check_layout(int fd, uint32_t *chunk_count) {
         fstat(fd, &status) < 0 || header.magic != POOL_MAGIC)
         return -EBADMSG;
     if (header.version != POOL_VERSION || header.record_bytes != RECORD_BYTES ||
-        header.chunk_bytes != sizeof(struct pool_chunk))
+        header.chunk_bytes != CHUNK_BYTES)
         return -EPROTONOSUPPORT;
     if (header.chunk_count == 0 || header.chunk_count > POOL_MAX_CHUNKS ||
         (size_t)status.st_size != pool_bytes(header.chunk_count))
@@ -56,23 +60,27 @@ static int check_layout(int fd, uint32_t *chunk_count) {
     return 0;
 }
 
-int pool_reader_new(int fd, struct pool_reader **reader) {
+int pool_reader_new(int *fd, struct allowance *allowance, struct pool_reader **reader) {
     uint32_t chunk_count;
-    int r = check_layout(fd, &chunk_count);
+    int r = check_layout(*fd, &chunk_count);
     if (r < 0)
         return r;
     struct pool_reader *made = calloc(1, sizeof(*made));
     if (!made)
         return -ENOMEM;
+    made->fd = -1;
+    made->allowance = allowance;
     made->chunk_count = chunk_count;
     made->sightings = calloc(chunk_count, sizeof(*made->sightings));
     made->writers = calloc(chunk_count, sizeof(struct writer_state *));
-    made->pool = mmap(NULL, pool_bytes(chunk_count), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    made->pool =
+        mmap(NULL, pool_records_offset(chunk_count, 0), PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
     if (made->pool == MAP_FAILED || !made->sightings || !made->writers) {
         r = negative_errno();
         pool_reader_free(made);
         return r;
     }
+    made->fd = take_fd(fd);
     *reader = made;
     return 0;
 }
@@ -81,7 +89,9 @@ void pool_reader_free(struct pool_reader *reader) {
     if (!reader)
         return;
     if (reader->pool != MAP_FAILED)
-        munmap(reader->pool, pool_bytes(reader->chunk_count));
+        munmap(reader->pool, pool_records_offset(reader->chunk_count, 0));
+    close_fd(&reader->fd);
+    allowance_give(reader->allowance, reader->writer_count * sizeof(struct writer_state));
     for (uint32_t i = 0; i < reader->writer_count; i++)
         free(reader->writers[i]);
     free(reader->writers);
@@ -89,12 +99,10 @@ void pool_reader_free(struct pool_reader *reader) {
     free(reader);
 }
 
-static int by_writer_then_sequence(const void *left, const void *right) {
+static int by_claim(const void *left, const void *right) {
     const struct sighting *a = left;
     const struct sighting *b = right;
-    if (a->writer != b->writer)
-        return a->writer < b->writer ? -1 : 1;
-    return a->sequence == b->sequence ? 0 : a->sequence < b->sequence ? -1 : 1;
+    return (a->claim > b->claim) - (a->claim < b->claim);
 }
 
 static uint32_t find_chunks_in_use(struct pool_reader *reader) {
@@ -111,11 +119,11 @@ static uint32_t find_chunks_in_use(struct pool_reader *reader) {
             /* Acquire: pairs with the writer's publishing. While it is 0 the heading is stale. */
             uint32_t published = atomic_load_explicit(&chunk->published, memory_order_acquire);
             if (published)
-                reader->sightings[count++] =
-                    (struct sighting){index, published, chunk->writer, chunk->sequence, chunk->tid};
+                reader->sightings[count++] = (struct sighting){
+                    index, published, chunk->writer, chunk->sequence, chunk->tid, chunk->claim};
         }
     }
-    qsort(reader->sightings, count, sizeof(struct sighting), by_writer_then_sequence);
+    qsort(reader->sightings, count, sizeof(struct sighting), by_claim);
     return count;
 }
 
@@ -126,7 +134,8 @@ static struct writer_state **find_writer(struct pool_reader *reader, const struc
             return &reader->writers[i];
     if (chunk->sequence != 0 || reader->writer_count == reader->chunk_count)
         return NULL;
-    struct writer_state *writer = calloc(1, sizeof(*writer));
+    struct writer_state *writer = allowance_calloc(reader->allowance, sizeof(*writer));
+    reader->refused_some |= !writer;
     if (!writer)
         return NULL;
     writer->id = chunk->writer;
@@ -149,8 +158,13 @@ static uint32_t read_chunk(struct pool_reader *reader, const struct sighting *ch
     uint32_t count = end > writer->cells_read ? end - writer->cells_read : 0;
     if (count) {
         union record copy[CHUNK_RECORDS];
-        memcpy(copy, pool_chunk(reader->pool, chunk->index)->records + writer->cells_read,
-               count * sizeof(union record));
+        size_t bytes = count * sizeof(union record);
+        size_t offset = pool_records_offset(reader->chunk_count, chunk->index) +
+                        writer->cells_read * sizeof(union record);
+        if (pread(reader->fd, copy, bytes, (off_t)offset) != (ssize_t)bytes) {
+            reader->left_some = true;
+            return 0;
+        }
         consume(context, &writer->stream, copy, count);
         writer->cells_read = end;
     }
@@ -162,16 +176,18 @@ static uint32_t read_chunk(struct pool_reader *reader, const struct sighting *ch
     writer->cells_read = 0;
     if (chunk->published & CHUNK_LAST) {
         *place = reader->writers[--reader->writer_count];
-        free(writer);
+        allowance_free(reader->allowance, writer, sizeof(*writer));
     }
     return count;
 }
 
-size_t pool_reader_drain(struct pool_reader *reader, pool_consumer *consume, void *context) {
+size_t pool_reader_drain(struct pool_reader *reader, size_t most, pool_consumer *consume,
+                         void *context) {
     size_t cells = 0;
+    reader->refused_some = false;
     reader->left_some = false;
     uint32_t count = find_chunks_in_use(reader);
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count && cells < most; i++)
         cells += read_chunk(reader, &reader->sightings[i], consume, context);
     return cells;
 }
@@ -189,11 +205,16 @@ void pool_reader_recycle(struct pool_reader *reader) {
         /* Release: whoever claims these chunks finds them reset, and done with. */
         atomic_fetch_or_explicit(&reader->pool->free_chunks[word], spent, memory_order_release);
         reader->spent[word] = 0;
+        atomic_fetch_add_explicit(&reader->pool->recyclings, 1, memory_order_relaxed);
     }
 }
 
 bool pool_reader_left_some(const struct pool_reader *reader) {
     return reader->left_some;
+}
+
+bool pool_reader_refused_some(const struct pool_reader *reader) {
+    return reader->refused_some;
 }
 
 const struct pool *pool_reader_header(const struct pool_reader *reader) {

@@ -33,6 +33,7 @@ enum record_type {
     RECORD_CLOCK,
     RECORD_DIAGNOSTIC,
     RECORD_GAP,
+    RECORD_GRAPH, /* a record_work alone */
     RECORD_TYPE_COUNT
 };
 
@@ -46,9 +47,10 @@ enum loss_kind {
     LOSS_MEMCPY,
     LOSS_MEMSET,
     LOSS_ALLOCATION,
-    LOSS_DEVICE_RECORD, /* a kernel, copy, memset or allocation: which is not known */
+    LOSS_DEVICE_RECORD, /* a kernel, copy, memset, allocation or graph: which is not known */
     LOSS_METADATA,
     LOSS_ANY,
+    LOSS_GRAPH,
     LOSS_KIND_COUNT
 };
 
@@ -145,8 +147,8 @@ struct record_call {
     uint8_t attribution;
 };
 
-/* What kernels, copies, memsets and allocations have in common. Devices are numbered as the
- * process sees them; RECORD_DEVICE says which they are. */
+/* What kernels, copies, memsets, allocations and whole graphs have in common. Devices are numbered
+ * as the process sees them; RECORD_DEVICE says which they are. */
 struct record_work {
     uint8_t type;
     uint8_t device; /* UNKNOWN_DEVICE for host memory */
@@ -283,6 +285,8 @@ static inline enum loss_kind record_loss_kind(uint8_t type) {
         return LOSS_MEMSET;
     case RECORD_ALLOCATION:
         return LOSS_ALLOCATION;
+    case RECORD_GRAPH:
+        return LOSS_GRAPH;
     default:
         return LOSS_METADATA;
     }

@@ -8,6 +8,7 @@ if(NOT GPUD_TESTS)
   return()
 endif()
 
+add_subdirectory(bench)
 add_subdirectory(doubles)
 add_subdirectory(unit)
 

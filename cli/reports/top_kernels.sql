@@ -1,6 +1,6 @@
 -- The ten kernels that took the most GPU time. A template's instances are counted together.
 WITH totals AS (
-    SELECT short_name, count(*) AS count, sum(duration_ns) AS total_ns FROM kernels GROUP BY 1
+    SELECT short_name, sum(count) AS count, sum(total_ns) AS total_ns FROM kernel_totals GROUP BY 1
 )
 SELECT total_ns, round(100.0 * total_ns / sum(total_ns) OVER (), 1) AS "%", count,
     total_ns / count AS mean_ns,

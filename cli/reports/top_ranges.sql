@@ -1,25 +1,13 @@
 -- The fifteen range names with the most GPU time, and then host time. `gpu` takes in the ranges
--- inside; `gpu_own` does not. Work under nested ranges of one name counts once for that name.
-WITH RECURSIVE own AS (
-    SELECT range_id AS id, attribution IS 'none' AS outside, sum(duration_ns) AS ns
-    FROM gpu_work GROUP BY 1, 2
-), above(leaf, ns, name, parent_id) AS (
-    SELECT own.id, own.ns, r.name, r.parent_id FROM own JOIN ranges r ON r.id = own.id
-    UNION
-    SELECT leaf, ns, r.name, r.parent_id FROM above JOIN ranges r ON r.id = above.parent_id
-), parts AS (
-    SELECT name, ns AS gpu_ns, NULL AS gpu_own_ns, NULL AS host_ns, NULL AS count
-    FROM (SELECT DISTINCT leaf, ns, name FROM above)
+-- inside; `gpu_own` does not.
+WITH parts AS (
+    SELECT gpu_ns, gpu_own_ns, host_ns, count, name FROM range_totals
     UNION ALL
-    SELECT r.name, NULL, own.ns, NULL, NULL FROM own JOIN ranges r ON r.id = own.id
-    UNION ALL
-    SELECT name, NULL, NULL, sum(duration_ns), count(*) FROM ranges GROUP BY name
-    UNION ALL
-    SELECT CASE WHEN outside THEN '(outside all ranges)' ELSE '(unknown range)' END, ns, ns, NULL, NULL
-    FROM own LEFT JOIN ranges r ON r.id = own.id
-    WHERE r.id IS NULL AND EXISTS (SELECT 1 FROM ranges)
+    SELECT gpu, gpu_own, NULL, NULL,
+        CASE name WHEN -1 THEN '(outside all ranges)' ELSE '(unknown range)' END
+    FROM raw_range_totals WHERE name < 0 AND gpu > 0 AND EXISTS (SELECT 1 FROM raw_ranges)
 )
-SELECT sum(gpu_ns) AS gpu_ns, sum(gpu_own_ns) AS gpu_own_ns, sum(host_ns) AS host_ns,
-    sum(count) AS count,
+SELECT nullif(gpu_ns, 0) AS gpu_ns, nullif(gpu_own_ns, 0) AS gpu_own_ns,
+    nullif(host_ns, 0) AS host_ns, count,
     CASE WHEN length(name) > 70 THEN substr(name, 1, 67) || '...' ELSE name END AS range
-FROM parts GROUP BY name ORDER BY 1 DESC, 3 DESC LIMIT 15
+FROM parts ORDER BY 1 DESC, 3 DESC LIMIT 15

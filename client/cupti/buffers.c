@@ -9,6 +9,8 @@
 /* On an H100, 1 KiB buffers added 2 us to each launch and 16 KiB ones 0.2 us, against 1 MiB. */
 #define MIN_BYTES 512
 #define MAX_BYTES 65536
+/* Full-sized buffers are used again: fresh memory would cost the launching thread page faults. */
+#define MAX_SPARE_BYTES (4 << 20)
 #define TARGET_FILL_NS (100 * NS_PER_MS)
 
 struct buffer {
@@ -18,7 +20,9 @@ struct buffer {
     _Alignas(16) uint8_t records[];
 };
 
-static TAILQ_HEAD(, buffer) held = TAILQ_HEAD_INITIALIZER(held); /* under client_lock, by age */
+static TAILQ_HEAD(, buffer) held = TAILQ_HEAD_INITIALIZER(held);   /* under client_lock, by age */
+static TAILQ_HEAD(, buffer) spare = TAILQ_HEAD_INITIALIZER(spare); /* likewise, the warmest first */
+static size_t spare_bytes;
 static atomic_bool forcing;
 static atomic_bool told_of_failure;
 
@@ -50,10 +54,34 @@ static void update_held(struct buffer *added, struct buffer *removed) {
     client_unlock();
 }
 
+static struct buffer *take_spare(void) {
+    client_lock();
+    struct buffer *buffer = TAILQ_FIRST(&spare);
+    if (buffer) {
+        TAILQ_REMOVE(&spare, buffer, link);
+        spare_bytes -= MAX_BYTES;
+    }
+    client_unlock();
+    return buffer;
+}
+
+static bool keep_spare(struct buffer *buffer) {
+    client_lock();
+    bool wanted = spare_bytes < MAX_SPARE_BYTES;
+    if (wanted) {
+        TAILQ_INSERT_HEAD(&spare, buffer, link);
+        spare_bytes += MAX_BYTES;
+    }
+    client_unlock();
+    return wanted;
+}
+
 /* Without memory there is nothing for it but to decline; CUPTI then counts what it drops. */
 static void CUPTIAPI on_request(uint8_t **records, size_t *size, size_t *max_records) {
     size_t bytes = next_size(monotonic_ns());
-    struct buffer *buffer = malloc(sizeof(*buffer) + bytes);
+    struct buffer *buffer = bytes == MAX_BYTES ? take_spare() : NULL;
+    if (!buffer)
+        buffer = malloc(sizeof(*buffer) + bytes);
     *records = buffer ? buffer->records : NULL;
     *size = buffer ? bytes : 0;
     *max_records = 0;
@@ -68,7 +96,8 @@ static void CUPTIAPI on_complete(CUcontext context, uint32_t stream, uint8_t *re
     if (valid_bytes)
         records_decode(records, valid_bytes, buffer->requested_ns, forcing);
     update_held(NULL, buffer);
-    free(buffer);
+    if (size != MAX_BYTES || !keep_spare(buffer))
+        free(buffer);
 }
 
 bool buffers_register(void) {
@@ -111,9 +140,11 @@ void buffers_force(void) {
     forcing = false;
 }
 
-/* They are not freed: a CUPTI that has failed may yet write to them. */
 void buffers_abandon(void) {
     struct buffer *buffer;
+    while ((buffer = take_spare()))
+        free(buffer);
+    /* These are not freed: a CUPTI that has failed may yet write to them. */
     client_lock();
     TAILQ_FOREACH (buffer, &held, link)
         buffer->held = false;

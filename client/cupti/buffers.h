@@ -17,7 +17,7 @@ void buffers_begin(void);
 void buffers_flush(void);
 /* Gets back every buffer. Work that is still running is counted as lost, and never reported. */
 void buffers_force(void);
-/* After CUPTI has ended itself: what it still holds will not come back. */
+/* After CUPTI has ended: what it still holds will not come back. */
 void buffers_abandon(void);
 
 /* When the oldest buffer that CUPTI holds was handed to it, or 0 if it holds none. */

@@ -1,5 +1,6 @@
 #include "calls.h"
 
+#include "backpressure.h"
 #include "client.h"
 #include "collector.h"
 #include "driver.h"
@@ -135,6 +136,7 @@ static void begin_call(struct open_call *call, const struct call_family *family,
 }
 
 static uint32_t waiting_stream(const CUpti_CallbackData *data) {
+    BORROW_THREAD();
     CUstream stream = stream_of_wait(data->functionParams);
     bool per_thread = strstr(data->functionName, "_ptsz") != NULL;
     uint32_t id;
@@ -146,20 +148,24 @@ static uint32_t waiting_stream(const CUpti_CallbackData *data) {
 static void finish_call(struct open_call *call, const CUpti_CallbackData *data, int result) {
     if (!call->ticket || (uint32_t)call->record.correlation_id != data->correlationId)
         return;
-    union record record = {.call = call->record};
-    record.call.end_ns = monotonic_ns();
-    record.call.result = result;
+    call->record.end_ns = monotonic_ns();
+    call->record.result = result;
     if (result == 0 &&
-        (record.call.role == CALL_SYNC_STREAM || record.call.role == CALL_STREAM_WAIT))
-        record.call.stream = waiting_stream(data);
+        (call->record.role == CALL_SYNC_STREAM || call->record.role == CALL_STREAM_WAIT))
+        call->record.stream = waiting_stream(data);
 
     /* Entered first, so that a session that sees no call under way waits for this record. */
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
     if (!return_ticket(call) || !recorder)
         return;
-    struct text name = text_of(data->functionName);
-    record.call.name = recorder_name(recorder, NAME_MAIN, &name);
-    recorder_write(recorder, &record);
+    struct text text = text_of_hot(data->functionName);
+    uint16_t name = recorder_name(recorder, NAME_MAIN, &text);
+    union record *record = recorder_claim(recorder, RECORD_CALL);
+    if (!record)
+        return;
+    record->call = call->record;
+    record->call.name = name;
+    recorder_publish(recorder);
 }
 
 static void end_capture(void) {
@@ -217,6 +223,9 @@ static void on_driver_call(const struct call_family *family, const CUpti_Callbac
     if (family->role == CALL_SYNC_CONTEXT && result == CUDA_SUCCESS)
         records_context_synchronised(data->contextUid);
 
+    if (family->role == CALL_LAUNCH)
+        backpressure_hold_launcher();
+
     /* CUPTI may be gone after either of these, and `data` with it. */
     bool synchronised = family->role == CALL_SYNC_CONTEXT || family->role == CALL_SYNC_STREAM ||
                         family->role == CALL_SYNC_EVENT;
@@ -237,6 +246,7 @@ static void on_runtime_call(const CUpti_CallbackData *data) {
 }
 
 static void on_state(CUpti_CallbackId id, const CUpti_StateData *state) {
+    BORROW_THREAD();
     const char *message = state->notification.message ? state->notification.message : "no message";
     bool fatal = id == CUPTI_CBID_STATE_FATAL_ERROR;
     recorder_diagnose(id == CUPTI_CBID_STATE_WARNING ? SEVERITY_INFO : SEVERITY_ERROR,
@@ -246,9 +256,9 @@ static void on_state(CUpti_CallbackId id, const CUpti_StateData *state) {
         collector_on_fatal_error();
 }
 
+/* Whatever below this may wait or call the kernel borrows the thread itself: few calls do. */
 static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                  const void *data) {
-    BORROW_THREAD();
     if (domain == CUPTI_CB_DOMAIN_STATE)
         on_state(id, data);
     else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)

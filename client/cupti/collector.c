@@ -107,7 +107,8 @@ static void watch_exit(enum exit_step step) {
         registered[step] = atexit(on_exit_handler) == 0;
 }
 
-static void start_tracing(void) {
+/* `from_first_call` is for a CUPTI that starts inside cuInit, and so will see every graph made. */
+static void start_tracing(bool from_first_call) {
     recorder_set_flags(POOL_SAW_CUDA);
     devices_recorded = false;
     clock_reset();
@@ -117,6 +118,7 @@ static void start_tracing(void) {
         recorder_gap(LOSS_API_CALL, REASON_CUPTI_FAILED, monotonic_ns(), 0);
     buffers_begin();
     records_enable();
+    records_choose_graphs(options.whole_graphs, from_first_call);
 
     /* Only now, so that every launch that is recorded has its device work recorded too. */
     profiler_calls_count = options.profiler_range;
@@ -166,7 +168,7 @@ static enum state after_cuda_ready(bool blocking) {
         recorder_gap(LOSS_DEVICE_RECORD, REASON_CUPTI_FAILED, asked_ns, 0);
         return STATE_FAILED;
     }
-    start_tracing();
+    start_tracing(blocking);
     if (!blocking)
         report_late_start(asked_ns);
     return STATE_TRACING;
@@ -215,7 +217,7 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
             return state;
         release_cancel();
         if (event == EVENT_BEGIN) {
-            start_tracing();
+            start_tracing(false);
             return STATE_TRACING;
         }
         if (event == EVENT_EXIT)
@@ -301,6 +303,7 @@ void collector_on_call_exit(bool launched, bool synchronised) {
     bool releasing = (launched || synchronised) && release_is_due(synchronised);
     if ((!releasing && state != STATE_EXITING) || pthread_mutex_trylock(&lock) != 0)
         return;
+    BORROW_THREAD();
     if (state == STATE_EXITING) {
         /* Destructors that run after our exit handler still use CUDA. */
         buffers_flush();

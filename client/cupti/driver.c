@@ -101,6 +101,7 @@ bool driver_record_devices(void) {
 }
 
 bool driver_stream_is_capturing(void *stream) {
+    BORROW_THREAD();
     const struct driver *driver = find_driver();
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     return driver && SUCCEEDS(driver->stream_is_capturing(stream, &capture)) &&

@@ -1,5 +1,6 @@
 #include "gate.h"
 
+#include "client.h"
 #include "quiet.h"
 
 #include <pthread.h>
@@ -35,6 +36,7 @@ static void make_key(void) {
 }
 
 static void list_own(void) {
+    BORROW_THREAD();
     pthread_once(&key_once, make_key);
     pid_t tid = (pid_t)syscall(SYS_gettid);
     for (size_t i = 0; i < MAX_THREADS && have_key && !own; i++) {
@@ -59,6 +61,7 @@ void gate_note_thread(bool entering) {
 void gate_pass(void) {
     /* The thread that closed the gate bounds this wait, but for cuptiFinalize itself. */
     for (uint32_t now = closing; now % 2; now = closing) {
+        BORROW_THREAD();
         if (own)
             own->waiting_for = now;
         nap_ns(50 * NS_PER_US);

@@ -102,6 +102,16 @@ static void read_allocation(const void *activity, struct decoded *out) {
     out->correlation_id = from->correlationId;
 }
 
+static void read_graph(const void *activity, struct decoded *out) {
+    const CUpti_ActivityGraphTrace *from = activity;
+    out->record.work = (struct record_work){RECORD_GRAPH, device_number(from->deviceId),
+                                            .context = from->contextId, .stream = from->streamId,
+                                            .graph_id = from->graphId};
+    out->start = from->start;
+    out->end = from->end;
+    out->correlation_id = from->correlationId;
+}
+
 /* Copies and memsets come first: CUPTI 13.0 is reported to leak GPU memory in graphs if kernels
  * are on without them. */
 static const struct family {
@@ -116,7 +126,11 @@ static const struct family {
     {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, LOSS_KERNEL, "cuptiActivityEnable(CONCURRENT_KERNEL)",
      read_kernel},
     {CUPTI_ACTIVITY_KIND_MEMORY2, LOSS_ALLOCATION, "cuptiActivityEnable(MEMORY2)", read_allocation},
+    {CUPTI_ACTIVITY_KIND_GRAPH_TRACE, LOSS_GRAPH, "cuptiActivityEnable(GRAPH_TRACE)", read_graph},
 };
+
+/* The last is on only by choice, and then takes the place of the records of a graph's nodes. */
+#define WHOLE_GRAPHS (ARRAY_SIZE(families) - 1)
 
 static bool enabled[ARRAY_SIZE(families)];
 
@@ -128,18 +142,37 @@ static struct presumed {
 } presumed[MAX_PRESUMED];
 static _Atomic size_t presumed_count;
 
+static bool enable(size_t i) {
+    if (!enabled[i])
+        enabled[i] =
+            library_check(cupti.cuptiActivityEnable(families[i].kind), families[i].enabling);
+    return enabled[i];
+}
+
 void records_enable(void) {
-    for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-        if (!enabled[i])
-            enabled[i] =
-                library_check(cupti.cuptiActivityEnable(families[i].kind), families[i].enabling);
-        if (!enabled[i])
+    for (size_t i = 0; i < WHOLE_GRAPHS; i++) {
+        if (!enable(i))
             recorder_gap(families[i].loss, REASON_CUPTI_FAILED, monotonic_ns(), 0);
     }
 }
 
+void records_choose_graphs(bool whole, bool from_first_call) {
+    if (whole && from_first_call)
+        enable(WHOLE_GRAPHS);
+    else if (whole && !enabled[WHOLE_GRAPHS])
+        recorder_diagnose(SEVERITY_WARNING,
+                          "graphs are timed by node: CUPTI crashes on a whole graph that was made "
+                          "before it started, so --graphs whole needs a session that begins before "
+                          "CUDA does, as under gpuctl run");
+    else if (!whole && enabled[WHOLE_GRAPHS])
+        recorder_diagnose(
+            SEVERITY_WARNING,
+            "graphs are timed whole, and their kernels are not in the trace: an earlier session "
+            "asked for that, and CUPTI has not been released since (see gpuctl ps)");
+}
+
 bool records_all_enabled(void) {
-    return !memchr(enabled, false, sizeof(enabled));
+    return !memchr(enabled, false, WHOLE_GRAPHS);
 }
 
 void records_forget_enabled(void) {

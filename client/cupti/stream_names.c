@@ -48,6 +48,7 @@ void stream_names_reset(void) {
 }
 
 static void record_name(struct named_stream *slot, CUcontext context, CUstream stream) {
+    BORROW_THREAD();
     uint64_t driver_id;
     uint32_t id;
     /* During a capture there is no answer, and a later call asks again. */

@@ -14,21 +14,30 @@
 extern "C" {
 #endif
 
+/* Saves a jump in each call. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__) && !defined(__CUDACC__)
+#define GPUD_DIRECT __attribute__((noplt))
+#else
+#define GPUD_DIRECT
+#endif
+
 /* Ranges that nest, on the calling thread. A pop without a recorded push is ignored. */
-void gpud_range_push(const char *name);
-void gpud_range_pop(void);
+GPUD_DIRECT void gpud_range_push(const char *name);
+GPUD_DIRECT void gpud_range_pop(void);
 
 /* A range that may overlap others and end on another thread. The id is 0 outside a session, and
  * ending 0 does nothing. */
-uint64_t gpud_range_start(const char *name);
-void gpud_range_end(uint64_t id);
+GPUD_DIRECT uint64_t gpud_range_start(const char *name);
+GPUD_DIRECT void gpud_range_end(uint64_t id);
 
-void gpud_mark(const char *name);
-void gpud_counter(const char *name, double value);
+GPUD_DIRECT void gpud_mark(const char *name);
+GPUD_DIRECT void gpud_counter(const char *name, double value);
 
 #define GPUD_ALL_API_CALLS 1U  /* every CUDA call, not only those that launch or wait */
 #define GPUD_PROFILER_RANGE 2U /* only between cudaProfilerStart and cudaProfilerStop */
 #define GPUD_ARGUMENTS 4U      /* store the command's arguments */
+#define GPUD_WAIT_WHEN_FULL 8U /* wait for a daemon that is behind, and drop nothing */
+#define GPUD_WHOLE_GRAPHS 16U  /* time graphs as wholes; only before CUDA has started */
 
 /* Grows at its end. Zero it and set `size`: struct gpud_options o = {sizeof(o)}; */
 struct gpud_options {

@@ -68,7 +68,8 @@ static void read_attributes(struct call *call, struct text_buffer *buffer, struc
         event->category_name = registry_category_name(call->domain, attributes->category);
     event->has_color = attributes->colorType == NVTX_COLOR_ARGB;
     event->color = attributes->color;
-    event->payload = read_number(attributes);
+    if (attributes->payloadType != NVTX_PAYLOAD_UNKNOWN)
+        event->payload = read_number(attributes);
     if (attributes->payloadType == NVTX_PAYLOAD_TYPE_EXT && attributes->reserved0 > 0) {
         memcpy(&call->payloads, &attributes->payload, sizeof(void *));
         call->payload_count = (size_t)attributes->reserved0;
@@ -83,7 +84,8 @@ static uint64_t record_with(enum action action, struct call *call, struct text_b
         read_attributes(call, name_buffer, &event);
     else
         event.name = call->wide ? text_of_wide(call->wide, name_buffer) : text_of(call->narrow);
-    payload_read(call->domain, call->payloads, call->payload_count, payload_buffer, &event);
+    if (call->payloads)
+        payload_read(call->domain, call->payloads, call->payload_count, payload_buffer, &event);
 
     switch (action) {
     case ACTION_MARK:
@@ -145,6 +147,39 @@ static uint64_t record(enum action action, struct call *call) {
         (void)RECORD(END, __VA_ARGS__); \
     }
 
+/* The commonest calls have code of their own, which knows what is not there. */
+
+HOT __attribute__((noinline)) static void push_attributes(struct domain *domain,
+                                                          const nvtxEventAttributes_t *attributes) {
+    record(ACTION_PUSH, &(struct call){domain, .attributes = attributes});
+}
+
+static int domain_push(struct domain *domain, const nvtxEventAttributes_t *attributes) {
+    if (client_mode() == CLIENT_RECORDING)
+        push_attributes(domain, attributes);
+    return NVTX_NO_PUSH_POP_TRACKING;
+}
+
+static int push_ex(const nvtxEventAttributes_t *attributes) {
+    return domain_push(NULL, attributes);
+}
+
+static int push_a(const char *name) {
+    if (client_mode() == CLIENT_RECORDING)
+        ranges_push_named(NULL, name);
+    return NVTX_NO_PUSH_POP_TRACKING;
+}
+
+static int domain_pop(struct domain *domain) {
+    if (client_mode() == CLIENT_RECORDING)
+        ranges_pop(domain, NULL);
+    return NVTX_NO_PUSH_POP_TRACKING;
+}
+
+static int pop(void) {
+    return domain_pop(NULL);
+}
+
 typedef const nvtxEventAttributes_t *attributes_t;
 typedef const nvtxPayloadData_t *payloads_t;
 
@@ -155,14 +190,9 @@ MARK_HOOK(mark_ex, (attributes_t a), .attributes = a)
 MARK_HOOK(domain_mark, (struct domain *d, attributes_t a), d, .attributes = a)
 MARK_HOOK(mark_payload, (struct domain *d, payloads_t p, size_t n), d, .payloads = p, n)
 
-STACK_HOOK(PUSH, push_a, (const char *s), .narrow = s)
 STACK_HOOK(PUSH, push_w, (const wchar_t *s), .wide = s)
-STACK_HOOK(PUSH, push_ex, (attributes_t a), .attributes = a)
-STACK_HOOK(PUSH, domain_push, (struct domain *d, attributes_t a), d, .attributes = a)
 STACK_HOOK(PUSH, push_payload, (struct domain *d, payloads_t p, size_t n), d, .payloads = p, n)
 
-STACK_HOOK(POP, pop, (void), NULL)
-STACK_HOOK(POP, domain_pop, (struct domain *d), d)
 STACK_HOOK(POP, pop_payload, (struct domain *d, payloads_t p, size_t n), d, .payloads = p, n)
 
 START_HOOK(start_a, (const char *s), .narrow = s)

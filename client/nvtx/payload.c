@@ -358,5 +358,6 @@ void payload_read(const struct domain *domain, const nvtxPayloadData_t *payloads
         put(&reading, "{\"too_long\":\"over %d bytes as JSON\"}", PAYLOAD_JSON_BYTES);
     }
     event->payload.type = VALUE_TEXT;
-    event->payload.json = text_of_bytes(buffer->bytes, reading.length);
+    buffer->json = text_of_bytes(buffer->bytes, reading.length);
+    event->payload.json = &buffer->json;
 }

@@ -12,6 +12,7 @@
 #define PAYLOAD_JSON_BYTES 4096
 
 struct payload_buffer {
+    struct text json;
     char bytes[PAYLOAD_JSON_BYTES];
 };
 

@@ -2,12 +2,14 @@
 
 #include "log.h"
 #include "router.h"
+#include "turns.h"
 
 #include <stdarg.h>
 #include <string.h>
 
-/* So that a peer that floods takes its turn with the others. */
 #define FRAMES_PER_TURN 16
+/* A connection that holds no more is not the one to blame for its user's memory. */
+#define HARMLESS_BYTES 8192
 #define MAX_UNREAD_FRAMES 32
 #define MAX_GROUPS 1024
 
@@ -25,6 +27,7 @@ static void drop_first_frame(struct connection *connection) {
     struct outgoing *frame = STAILQ_FIRST(&connection->output);
     STAILQ_REMOVE_HEAD(&connection->output, link);
     connection->output_frames--;
+    connection->output_bytes -= frame->size;
     close_fd(&frame->passed_fd);
     free(frame->bytes);
     free(frame);
@@ -36,6 +39,7 @@ static void on_closed(uv_handle_t *handle) {
     while (connection->output_frames)
         drop_first_frame(connection);
     frame_reader_reset(&connection->reader);
+    allowance_give(&connection->account->memory, connection->charged_bytes);
     procfs_let_go(&connection->peer.process);
     close(connection->fd);
     free(connection);
@@ -77,6 +81,15 @@ struct connection *connection_of(const struct process_ref *process) {
     return connection;
 }
 
+/* Returns false if the connection has come to hold more than its user may. */
+static bool charge(struct connection *connection) {
+    size_t before = connection->charged_bytes;
+    connection->charged_bytes = connection->reader.have_bytes + connection->output_bytes;
+    allowance_give(&connection->account->memory, before);
+    return allowance_charge(&connection->account->memory, connection->charged_bytes) ||
+           connection->charged_bytes <= MAX(before, HARMLESS_BYTES);
+}
+
 static void on_ready(uv_poll_t *poll, int status, int events);
 
 static void write_output(struct connection *connection) {
@@ -94,6 +107,8 @@ static void write_output(struct connection *connection) {
         if (sent < 0 || frame->sent == frame->size)
             drop_first_frame(connection);
     }
+    if (!charge(connection))
+        shutdown(connection->fd, SHUT_RDWR);
     uv_poll_start(&connection->poll, UV_READABLE | (connection->output_frames ? UV_WRITABLE : 0),
                   on_ready);
 }
@@ -111,6 +126,7 @@ void connection_send(struct connection *connection, const Gpud__Message *message
     *frame = (struct outgoing){.bytes = bytes, .size = size, .passed_fd = passed_fd};
     STAILQ_INSERT_TAIL(&connection->output, frame, link);
     connection->output_frames++;
+    connection->output_bytes += size;
     write_output(connection);
 }
 
@@ -143,12 +159,18 @@ void connection_reject(struct connection *connection, int error, const char *for
     connection_close(connection);
 }
 
-void connection_read(struct connection *connection) {
-    for (int turn = 0; turn < FRAMES_PER_TURN && !connection->closed; turn++) {
+void connection_read(struct connection *connection, int64_t deadline_ns) {
+    for (int turn = 0;
+         turn < FRAMES_PER_TURN && !connection->closed && (!turn || monotonic_ns() < deadline_ns);
+         turn++) {
         AUTO_MESSAGE Gpud__Message *message = NULL;
         AUTO_CLOSE int passed_fd = -1;
         int r = frame_read(&connection->reader, connection->fd, &message, &passed_fd);
-        if (r == 0)
+        if (!charge(connection))
+            connection_reject(connection, -ENOBUFS,
+                              "the daemon holds all the memory for you that it may "
+                              "(memory_per_user in gpud.conf)");
+        else if (r == 0)
             router_on_message(connection, &message, &passed_fd);
         else if (r == -EAGAIN)
             return;
@@ -171,7 +193,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
     if (status < 0 || events & UV_WRITABLE)
         write_output(connection);
     if (status < 0 || events & UV_READABLE)
-        connection_read(connection);
+        turns_request(connection);
 }
 
 static bool is_in_group(int fd, gid_t primary, gid_t group) {
@@ -214,6 +236,7 @@ static void open_socket(struct daemon *daemon, int fd, bool adopted) {
     connection->peer = (struct peer){
         procfs_hold_peer(fd, credentials.pid), credentials.uid, credentials.gid,
         credentials.uid == 0 || is_in_group(fd, credentials.gid, daemon->config.admin_group)};
+    connection->account = accounts_find(daemon, credentials.uid);
     frame_reader_init(&connection->reader, FRAME_REQUEST_MAX_BYTES);
     STAILQ_INIT(&connection->output);
     LIST_INSERT_HEAD(&connections, connection, link);
@@ -224,8 +247,10 @@ static void open_socket(struct daemon *daemon, int fd, bool adopted) {
                           "you have %llu connections to the daemon, which is its limit "
                           "(connections_per_user in gpud.conf)",
                           (unsigned long long)daemon->config.connections_per_user);
+    else if (adopted)
+        connection_read(connection, NO_DEADLINE);
     else
-        connection_read(connection);
+        turns_request(connection);
 }
 
 void connection_open(struct daemon *daemon, int fd) {

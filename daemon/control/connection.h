@@ -4,7 +4,7 @@
  * itself. A connection is freed after its handlers have returned, never under them. */
 #pragma once
 
-#include "daemon.h"
+#include "accounts.h"
 #include "frame.h"
 #include "procfs.h"
 
@@ -38,6 +38,7 @@ struct connection {
     struct daemon *daemon;
     uint64_t id; /* never reused, unlike the address */
     struct peer peer;
+    struct account *account;
     /* It came from an attach, perhaps out of a container, and so may make no requests. */
     bool adopted;
     int cupti_copies;
@@ -56,6 +57,10 @@ struct connection {
     enum awaited awaited;
     struct session *awaited_session;
 
+    /* turns.c's. */
+    bool wants_turn;
+    int64_t served_ns;
+
     /* connection.c's own. */
     int fd;
     bool closed;
@@ -63,20 +68,22 @@ struct connection {
     struct frame_reader reader;
     STAILQ_HEAD(, outgoing) output;
     size_t output_frames;
+    size_t output_bytes;
+    size_t charged_bytes; /* of unfinished frames, in and out */
 };
 
 LIST_HEAD(connection_list, connection);
 extern struct connection_list connections;
 
-/* Takes over an accepted socket, and reads what has already come. */
+/* Takes over an accepted socket. */
 void connection_open(struct daemon *daemon, int fd);
-/* The same for a socket that an attach has brought. */
+/* The same for a socket that an attach has brought, and reads what has already come. */
 void connection_adopt(struct daemon *daemon, int fd);
 struct connection *connection_find(uint64_t id);
 /* The connection over which a live process can be traced, or NULL. */
 struct connection *connection_of(const struct process_ref *process);
-/* Reads now, without waiting for the loop to come round. */
-void connection_read(struct connection *connection);
+/* Reads a few frames now, and after the first, none once the deadline has passed. */
+void connection_read(struct connection *connection, int64_t deadline_ns);
 void connection_close(struct connection *connection);
 void connections_close_all(void);
 

@@ -45,19 +45,35 @@ void housekeeping_soon(void) {
     uv_queue_work(owner->loop, &work, sweep, on_swept);
 }
 
+static uint64_t live_bytes(uid_t uid) {
+    uint64_t bytes = 0;
+    const struct session *session;
+    LIST_FOREACH (session, &sessions, link)
+        if (session->state == SESSION_RECORDING && (uid == ANY_USER || session->uid == uid))
+            bytes += ingest_bytes(session->ingest);
+    return bytes;
+}
+
+/* The one to go is the largest of the user who has most. */
 static void limit_live_sessions(uid_t uid, uint64_t limit_bytes) {
-    uint64_t total_bytes = 0;
-    struct session *largest = NULL;
+    if (live_bytes(uid) <= limit_bytes)
+        return;
+    uint64_t most_bytes = 0;
+    struct session *chosen = NULL;
     struct session *session;
     LIST_FOREACH (session, &sessions, link) {
         if (session->state != SESSION_RECORDING || (uid != ANY_USER && session->uid != uid))
             continue;
-        total_bytes += ingest_bytes(session->ingest);
-        if (!largest || ingest_bytes(session->ingest) > ingest_bytes(largest->ingest))
-            largest = session;
+        uint64_t bytes = live_bytes(session->uid);
+        if (!chosen || (session->uid == chosen->uid
+                            ? ingest_bytes(session->ingest) > ingest_bytes(chosen->ingest)
+                            : bytes > most_bytes)) {
+            chosen = session;
+            most_bytes = bytes;
+        }
     }
-    if (largest && total_bytes > limit_bytes)
-        ingest_refuse_more(largest->ingest);
+    if (chosen)
+        ingest_refuse_more(chosen->ingest);
 }
 
 static void on_tick(uv_timer_t *unused) {

@@ -58,7 +58,7 @@ void listener_catch_up(void) {
     struct connection *connection;
     LIST_FOREACH (connection, &connections, link)
         if (!connection->member && (!connection->greeted || connection->traceable))
-            connection_read(connection);
+            connection_read(connection, NO_DEADLINE);
 }
 
 void listener_stop(void) {

@@ -4,7 +4,12 @@
 #include "log.h"
 #include "session.h"
 
+/* The pool has four threads. One user, however many requests they make, leaves others a share. */
+#define MAX_RUNNING_PER_USER 2
+
 struct lookup {
+    STAILQ_ENTRY(lookup) link;
+    struct account *account;
     uv_work_t work;
     const char *directory;
     uint64_t connection_id;
@@ -100,6 +105,22 @@ static void answer(struct connection *connection, struct lookup *lookup) {
         connection_send(connection, MESSAGE(DONE, done, &done), -1);
 }
 
+static void on_looked_up(uv_work_t *work, int status);
+
+static void start_waiting_lookups(struct account *account) {
+    while (account->running_lookups < MAX_RUNNING_PER_USER && !STAILQ_EMPTY(&account->lookups)) {
+        struct lookup *lookup = STAILQ_FIRST(&account->lookups);
+        STAILQ_REMOVE_HEAD(&account->lookups, link);
+        struct connection *connection = connection_find(lookup->connection_id);
+        if (connection) {
+            account->running_lookups++;
+            uv_queue_work(connection->daemon->loop, &lookup->work, on_pool_thread, on_looked_up);
+        } else {
+            free(lookup);
+        }
+    }
+}
+
 static void on_looked_up(uv_work_t *work, int status) {
     struct lookup *lookup = work->data;
     struct connection *connection = connection_find(lookup->connection_id);
@@ -107,6 +128,8 @@ static void on_looked_up(uv_work_t *work, int status) {
         answer(connection, lookup);
     close_fd(&lookup->store_fd);
     catalogue_list_free(&lookup->list);
+    lookup->account->running_lookups--;
+    start_waiting_lookups(lookup->account);
     free(lookup);
 }
 
@@ -114,7 +137,8 @@ void lookups_begin(struct connection *connection, enum lookup_kind kind, uint64_
     /* An administrator's latest session is their own, like anyone's. */
     bool everyones = connection->peer.admin && (kind != LOOKUP_OPEN || session_id);
     struct lookup *lookup = must_allocate(sizeof(*lookup));
-    *lookup = (struct lookup){.work.data = lookup,
+    *lookup = (struct lookup){.account = connection->account,
+                              .work.data = lookup,
                               .directory = connection->daemon->config.state_dir,
                               .connection_id = connection->id,
                               .kind = kind,
@@ -123,5 +147,6 @@ void lookups_begin(struct connection *connection, enum lookup_kind kind, uint64_
                               .list = GPUD__SESSION_LIST__INIT,
                               .store_fd = -1};
     connection->awaited = AWAIT_LOOKUP;
-    uv_queue_work(connection->daemon->loop, &lookup->work, on_pool_thread, on_looked_up);
+    STAILQ_INSERT_TAIL(&connection->account->lookups, lookup, link);
+    start_waiting_lookups(connection->account);
 }

@@ -178,6 +178,13 @@ static struct member *admit_by_token(struct connection *connection, const Gpud__
     return member;
 }
 
+static void turn_away_if_swamped(struct connection *connection) {
+    if (ingest_is_swamped(connection->member->session->ingest))
+        connection_reject(connection, -ENOBUFS,
+                          "the daemon is too far behind, and holds all the memory for the "
+                          "session's owner that it may (memory_per_user in gpud.conf)");
+}
+
 void members_on_join(struct connection *connection, const Gpud__Join *join, int pool_fd) {
     struct member *member =
         join->token ? admit_by_token(connection, join) : member_in(connection, join->session);
@@ -192,6 +199,7 @@ void members_on_join(struct connection *connection, const Gpud__Join *join, int 
     describe(member, member->session->options.arguments ? join->command_line : NULL, join->time_ns);
     ingest_attach(member->session->ingest, member->number, pool_fd, member->missed_since_ns);
     member->state = join->token ? MEMBER_READY : MEMBER_JOINED;
+    turn_away_if_swamped(connection);
 }
 
 void members_on_ready(struct connection *connection, uint64_t session_id) {
@@ -218,6 +226,7 @@ void members_on_batch(struct connection *connection, Gpud__Message **message) {
     }
     ingest_batch(member->session->ingest, member->number, *message);
     *message = NULL;
+    turn_away_if_swamped(connection);
 }
 
 void members_on_failure(struct connection *connection, const char *why) {

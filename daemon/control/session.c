@@ -144,10 +144,9 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
     made->duration_ms = MIN(request->duration_ms, UINT32_MAX * UINT64_C(1000));
     gpud__options__init(&made->options);
     if (request->options) {
-        made->options.all_api_calls = request->options->all_api_calls;
-        made->options.profiler_range = request->options->profiler_range;
-        made->options.arguments = request->options->arguments;
-        made->options.always_release = request->options->always_release;
+        made->options = *request->options;
+        /* Fields that we do not know belong to the request, which is about to be freed. */
+        made->options.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&gpud__options__descriptor);
     }
     made->timer.data = made;
     uv_timer_init(daemon->loop, &made->timer);
@@ -158,6 +157,7 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
     uint64_t shared_bytes = MIN(config->retention.user_bytes, config->retention.total_bytes);
     struct ingest_settings settings = {config->state_dir,
                                        made->uid,
+                                       &requester->account->memory,
                                        command,
                                        MIN(config->session_bytes, shared_bytes),
                                        made->options.profiler_range,

@@ -24,12 +24,18 @@ static bool store_range(struct storing *storing, uint32_t process, struct batch_
         return false;
     struct trace *trace = storing->trace;
     uint64_t id = range->id ? range->id : FIRST_OWN_ID + state->unnamed_ranges++;
-    WRITER_APPEND(trace->writer, TABLE_RANGES, cell_integer(trace_row_id(process, id)),
-                  trace_time(trace, range->start_ns),
+    int64_t row_id = trace_row_id(process, id);
+    struct cell start = trace_time(trace, range->start_ns);
+    struct cell name = name_of(storing, range->name);
+    WRITER_APPEND(trace->writer, TABLE_RANGES, cell_integer(row_id), start,
                   range->end_ns ? trace_duration(trace, range->start_ns, range->end_ns) : NULL_CELL,
                   NULL_CELL, cell_unless((int64_t)range->parent_id, 0), cell_integer(range->depth),
-                  cell_unless(range->tid, 0), name_of(storing, range->name),
-                  name_of(storing, range->domain), NULL_CELL, NULL_CELL, NULL_CELL, NULL_CELL);
+                  cell_unless(range->tid, 0), name, name_of(storing, range->domain), NULL_CELL,
+                  NULL_CELL, NULL_CELL, NULL_CELL);
+    range_totals_begin(trace->range_totals, row_id, name.integer, (int64_t)range->parent_id,
+                       start.integer);
+    if (range->end_ns)
+        range_totals_end(trace->range_totals, row_id, trace_time(trace, range->end_ns).integer);
     return true;
 }
 
@@ -60,7 +66,8 @@ void batch_store(struct trace *trace, uint32_t process, struct batch_state *stat
     batch_lose(trace, process, (struct batch_counts){(int64_t)MIN(batch->lost_ranges, ID_MASK)},
                REASON_SENDER_DROPPED);
     trace_warn_of_names(trace, process, &state->warnings, storing.truncated, storing.repaired);
-    trace_note_cells(trace, batch->n_ranges + batch->n_marks + batch->n_counters);
+    if (trace_note_cells(trace, batch->n_ranges + batch->n_marks + batch->n_counters))
+        trace_commit_quietly(trace);
 }
 
 struct batch_counts batch_count(const Gpud__RangeBatch *batch) {

@@ -14,10 +14,12 @@
 #include <sys/wait.h>
 #include <uv.h>
 
-#define ROUND_NS (25 * NS_PER_MS)
+/* Each round ends in a commit, which writes a page for each table however little has come. */
+#define ROUND_NS (50 * NS_PER_MS)
+#define BUSY_ROUND_NS (10 * NS_PER_MS)
 #define BUSY_ROUND_CELLS 8192
-#define MIN_LOG_LIMIT_BYTES (UINT64_C(6) << 20)
 #define MAX_QUEUED_BYTES (32 << 20)
+#define FEW_COMMANDS_BYTES (1 << 20)
 
 enum command_kind {
     COMMAND_DESCRIBE,
@@ -101,7 +103,7 @@ static void store_exit(struct trace *trace, const struct command *command, int s
                        strsignal(WTERMSIG(status)));
 }
 
-static void attach(struct ingest *ingest, const struct command *command) {
+static void attach(struct ingest *ingest, struct command *command) {
     struct trace *trace = &ingest->trace;
     struct attached *attached = must_allocate(sizeof(*attached));
     attached->process = command->process;
@@ -114,14 +116,15 @@ static void attach(struct ingest *ingest, const struct command *command) {
     if (command->fd == -1)
         return;
     int r = command->fd < 0 ? command->fd
-                            : source_new(trace, command->process, command->fd, &attached->source);
+                            : source_new(trace, command->process, &command->fd, &attached->source);
     if (r == 0)
         return;
     trace_diagnose(trace, command->process, SEVERITY_ERROR, command->time_ns,
                    "the process's shared memory cannot be read: %s",
-                   r == -EPROTONOSUPPORT ? "its libgpud.so is newer than the daemon; upgrade gpud"
-                   : r == -EBADMSG       ? "it is not a sealed gpud pool"
-                                         : strerror(-r));
+                   r == -EPROTONOSUPPORT
+                       ? "its libgpud.so has a layout that this daemon does not know; upgrade gpud"
+                   : r == -EBADMSG ? "it is not a sealed gpud pool"
+                                   : strerror(-r));
     trace_loss(trace, command->process, LOSS_ANY, r == -EBADMSG ? REASON_MALFORMED : REASON_REFUSED,
                UNCOUNTED, command->time_ns, 0);
 }
@@ -161,7 +164,7 @@ static void detach(struct ingest *ingest, const struct command *command) {
     }
 }
 
-static void carry_out(struct ingest *ingest, const struct command *command) {
+static void carry_out(struct ingest *ingest, struct command *command) {
     struct trace *trace = &ingest->trace;
     struct attached *attached;
     switch (command->kind) {
@@ -207,6 +210,7 @@ static void free_commands(struct ingest *ingest, struct commands *commands) {
         struct command *command = STAILQ_FIRST(commands);
         STAILQ_REMOVE_HEAD(commands, link);
         ingest->queued_weight -= command->weight;
+        allowance_give(ingest->settings.allowance, command->weight);
         close_fd(&command->fd);
         free_message(&command->message);
         free(command);
@@ -237,27 +241,29 @@ static void commit(struct ingest *ingest) {
         return;
     ingest->committed_ns = now_ns;
     ingest->bytes = writer_bytes(ingest->trace.writer);
-    ingest->log_too_long = writer_log_bytes(ingest->trace.writer) >
-                           MAX(ingest->settings.limit_bytes / 4, MIN_LOG_LIMIT_BYTES);
+    ingest->log_too_long = writer_log_is_too_long(ingest->trace.writer);
     struct attached *attached;
     LIST_FOREACH (attached, &ingest->processes, link)
         if (attached->source)
             source_recycle(attached->source);
 }
 
-/* Returns whether there was so much that the next round should follow at once. */
-static bool read_round(struct ingest *ingest) {
-    bool busy = false;
+/* Each process has a turn. Returns how long the next round may wait. */
+static int64_t read_round(struct ingest *ingest) {
+    size_t most_cells = 0;
     struct attached *attached;
     LIST_FOREACH (attached, &ingest->processes, link) {
-        if (attached->source && !ingest->broken &&
-            source_read(attached->source) >= BUSY_ROUND_CELLS) {
-            busy = true;
+        size_t cells = attached->source && !ingest->broken ? source_read(attached->source) : 0;
+        most_cells = MAX(most_cells, cells);
+        if (trace_note_cells(&ingest->trace, cells))
             commit(ingest);
-        }
     }
+    if (most_cells >= SOURCE_TURN_CELLS)
+        return 0;
     commit(ingest);
-    return busy;
+    return LIST_EMPTY(&ingest->processes)   ? NS_PER_S
+           : most_cells >= BUSY_ROUND_CELLS ? BUSY_ROUND_NS
+                                            : ROUND_NS;
 }
 
 static void record_outcome(struct ingest *ingest) {
@@ -279,28 +285,27 @@ static void record_outcome(struct ingest *ingest) {
         return;
 
     /* This may well fail too, and then the catalogue's note is what tells. */
-    struct failure ignored;
     ingest->info.note = ingest->failure.text;
-    writer_recover(trace->writer);
+    trace_recover(trace);
     trace_diagnose(trace, NO_PROCESS, SEVERITY_ERROR, monotonic_ns(), "%s", ingest->failure.text);
     trace_loss(trace, NO_PROCESS, LOSS_ANY, REASON_WRITE_FAILED, UNCOUNTED, ingest->committed_ns,
                0);
-    trace_commit(trace, &ignored);
+    trace_commit_quietly(trace);
 }
 
 static void record(struct ingest *ingest) {
-    bool busy = false;
+    int64_t wait_ns = 0;
     set_phase(ingest, INGEST_RUNNING);
     while (!ingest->info.end_epoch_ns) {
-        obey(ingest, busy ? 0 : LIST_EMPTY(&ingest->processes) ? NS_PER_S : ROUND_NS);
-        busy = read_round(ingest);
+        obey(ingest, wait_ns);
+        wait_ns = read_round(ingest);
         if ((ingest->broken || ingest->trace.full) && ingest->phase == INGEST_RUNNING)
             set_phase(ingest, INGEST_REFUSING);
     }
     record_outcome(ingest);
 
     struct failure failure;
-    sqlite3 *db = writer_finish(ingest->trace.writer);
+    sqlite3 *db = trace_close(&ingest->trace);
     if (seal_store(ingest->settings.directory, &ingest->info, db, &failure) < 0 &&
         !ingest->broken) {
         ingest->failure = failure;
@@ -313,8 +318,7 @@ static void run(void *context) {
     struct ingest *ingest = context;
     const char *directory = ingest->settings.directory;
     int lock = catalogue_add(directory, &ingest->info, &ingest->failure);
-    if (lock >= 0 &&
-        writer_new(directory, &ingest->info, &ingest->trace.writer, &ingest->failure) == 0) {
+    if (lock >= 0 && trace_open(&ingest->trace, directory, &ingest->info, &ingest->failure) == 0) {
         record(ingest);
     } else {
         struct failure ignored;
@@ -330,7 +334,8 @@ static void run(void *context) {
 int ingest_start(const struct ingest_settings *settings, struct ingest **ingest) {
     struct ingest *made = must_allocate(sizeof(*made));
     made->settings = *settings;
-    made->trace = (struct trace){.start_ns = monotonic_ns(),
+    made->trace = (struct trace){.allowance = settings->allowance,
+                                 .start_ns = monotonic_ns(),
                                  .limit_bytes = settings->limit_bytes,
                                  .awaits_profiler_start = settings->awaits_profiler_start};
     gpud__session_info__init(&made->info);
@@ -372,6 +377,12 @@ bool ingest_log_is_too_long(const struct ingest *ingest) {
     return ingest->log_too_long;
 }
 
+bool ingest_is_swamped(const struct ingest *ingest) {
+    const struct allowance *allowance = ingest->settings.allowance;
+    return ingest->queued_weight > FEW_COMMANDS_BYTES &&
+           allowance->used_bytes > allowance->limit_bytes;
+}
+
 uint64_t ingest_session_id(const struct ingest *ingest) {
     return ingest->info.id;
 }
@@ -388,10 +399,13 @@ static struct command *new_command(enum command_kind kind, uint32_t process, int
     command->time_ns = monotonic_ns();
     command->number = number;
     command->fd = -1;
+    command->weight = sizeof(*command) + data_bytes;
     return command;
 }
 
 static void post(struct ingest *ingest, struct command *command) {
+    ingest->queued_weight += command->weight;
+    allowance_charge(ingest->settings.allowance, command->weight);
     uv_mutex_lock(&ingest->lock);
     STAILQ_INSERT_TAIL(&ingest->queue, command, link);
     uv_cond_signal(&ingest->posted);
@@ -415,13 +429,15 @@ void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *messag
     const Gpud__RangeBatch *batch = message->range_batch;
     struct command *command = new_command(COMMAND_BATCH, process, 0, 0);
     command->counts = batch_count(batch);
-    if (ingest->queued_weight < MAX_QUEUED_BYTES) {
+    /* Roughly its size in memory. Batches leave half of the allowance to the user's other needs. */
+    size_t weight =
+        gpud__message__get_packed_size(message) +
+        (batch->n_ranges + batch->n_marks + batch->n_counters + 2) * sizeof(Gpud__Range);
+    const struct allowance *allowance = ingest->settings.allowance;
+    if (ingest->queued_weight < MAX_QUEUED_BYTES &&
+        allowance->used_bytes + weight <= allowance->limit_bytes / 2) {
         command->message = message;
-        /* Roughly its size in memory. */
-        command->weight =
-            gpud__message__get_packed_size(message) +
-            (batch->n_ranges + batch->n_marks + batch->n_counters + 2) * sizeof(Gpud__Range);
-        ingest->queued_weight += command->weight;
+        command->weight += weight;
     } else {
         free_message(&message);
     }

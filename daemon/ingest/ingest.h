@@ -12,6 +12,7 @@ struct ingest;
 struct ingest_settings {
     const char *directory; /* must outlive the worker */
     uid_t uid;
+    struct allowance *allowance; /* that user's; likewise */
     const char *command;
     uint64_t limit_bytes;
     bool awaits_profiler_start;
@@ -45,6 +46,8 @@ enum ingest_phase ingest_phase(const struct ingest *ingest);
 uint64_t ingest_bytes(const struct ingest *ingest);
 /* Readers have made the store's log grow to a quarter of the size limit, and should be ended. */
 bool ingest_log_is_too_long(const struct ingest *ingest);
+/* So many commands are waiting that a process which brings more should be turned away. */
+bool ingest_is_swamped(const struct ingest *ingest);
 /* After INGEST_OPENING: 0 if the store could not be made. */
 uint64_t ingest_session_id(const struct ingest *ingest);
 /* Only in INGEST_DONE. Its note says what went wrong, if anything did. */

@@ -1,13 +1,14 @@
 #include "source.h"
 
 #include "pool_reader.h"
+#include "units.h"
 #include "work.h"
 
 #define MAX_EARLY_ENDS 65536
 #define MAX_DIAGNOSTICS 1000
 
 /* A start/end range can end on another thread, whose chunk we may read first. The beginning was
- * published before the end was, so the next read finds it. */
+ * published before the end was, so the next read that leaves nothing behind finds it. */
 struct early_end {
     int64_t id;
     int64_t time;
@@ -23,7 +24,7 @@ struct early_ends {
 
 struct source {
     struct trace *trace;
-    uint32_t process;
+    struct origin origin;
     struct pool_reader *reader;
     int64_t last_read_ns;
     uint64_t reported[LOSS_KIND_COUNT][LOSS_REASON_COUNT]; /* of the pool's counts */
@@ -31,28 +32,33 @@ struct source {
     struct early_ends early;
     uint64_t stray_ends;
     uint32_t diagnostics;
+    bool told_of_refusal;
     struct name_warnings warnings;
 };
 
-int source_new(struct trace *trace, uint32_t process, int pool_fd, struct source **source) {
+int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct source **source) {
     struct source *made = calloc(1, sizeof(*made));
-    int r = made ? pool_reader_new(pool_fd, &made->reader) : -ENOMEM;
+    int r = made ? pool_reader_new(pool_fd, trace->allowance, &made->reader) : -ENOMEM;
     if (r < 0) {
         free(made);
         return r;
     }
     made->trace = trace;
-    made->process = process;
+    made->origin.process = process;
     made->last_read_ns = trace->start_ns;
     *source = made;
     return 0;
+}
+
+static void free_ends(struct source *source, const struct early_ends *ends) {
+    allowance_free(source->trace->allowance, ends->list, ends->capacity * sizeof(*ends->list));
 }
 
 void source_free(struct source *source) {
     if (!source)
         return;
     pool_reader_free(source->reader);
-    free(source->early.list);
+    free_ends(source, &source->early);
     free(source);
 }
 
@@ -63,8 +69,8 @@ static void define_name(struct source *source, struct pool_stream *stream,
         source->trace->full ? 0
                             : (uint32_t)trace_intern(source->trace, (const char *)(record + 1),
                                                      record->name.length, &repaired);
-    trace_warn_of_names(source->trace, source->process, &source->warnings, record->name.truncated,
-                        repaired);
+    trace_warn_of_names(source->trace, source->origin.process, &source->warnings,
+                        record->name.truncated, repaired);
 }
 
 static struct cell name_in(const struct pool_stream *stream, uint16_t slot) {
@@ -95,30 +101,40 @@ static bool try_end(struct source *source, const struct early_end *end) {
     AUTO_FREE char *text = NULL;
     struct cell payload =
         end->payload_string ? string_cell(source, end->payload_string, &text) : end->payload;
-    return writer_end_range(source->trace->writer, end->id, end->time, payload);
+    if (!writer_end_range(source->trace->writer, end->id, end->time, payload))
+        return false;
+    range_totals_end(source->trace->range_totals, end->id, end->time);
+    return true;
 }
 
-static void store_end(struct source *source, const struct pool_stream *stream,
-                      const struct record_event *event) {
-    struct early_end end = {trace_row_id(source->process, event->id),
-                            trace_time(source->trace, event->time_ns).integer,
-                            payload_string(stream, event), payload_number(event)};
-    if (try_end(source, &end) || source->trace->full)
-        return;
-
+static void keep_end(struct source *source, const struct early_end *end) {
     struct early_ends *early = &source->early;
     if (early->count == early->capacity) {
         size_t capacity = MAX(2 * early->capacity, 64);
         struct early_end *grown =
-            capacity <= MAX_EARLY_ENDS ? reallocarray(early->list, capacity, sizeof(end)) : NULL;
+            capacity <= MAX_EARLY_ENDS
+                ? allowance_calloc(source->trace->allowance, capacity * sizeof(*end))
+                : NULL;
         if (!grown) {
             source->dropped[LOSS_RANGE_END][REASON_DAEMON_BEHIND]++;
             return;
         }
+        if (early->count)
+            memcpy(grown, early->list, early->count * sizeof(*end));
+        free_ends(source, early);
         early->list = grown;
         early->capacity = capacity;
     }
-    early->list[early->count++] = end;
+    early->list[early->count++] = *end;
+}
+
+static void store_end(struct source *source, const struct pool_stream *stream,
+                      const struct record_event *event) {
+    struct early_end end = {trace_row_id(source->origin.process, event->id),
+                            trace_time(source->trace, event->time_ns).integer,
+                            payload_string(stream, event), payload_number(event)};
+    if (!try_end(source, &end) && !source->trace->full)
+        keep_end(source, &end);
 }
 
 #define EVENT_COLUMNS(stream, event, payload)                                                      \
@@ -129,24 +145,28 @@ static void store_end(struct source *source, const struct pool_stream *stream,
 static void store_event(struct source *source, const struct pool_stream *stream,
                         const struct record_event *event) {
     struct trace *trace = source->trace;
-    struct cell process = cell_integer(source->process);
+    struct cell process = cell_integer(source->origin.process);
     struct cell time = trace_time(trace, event->time_ns);
     AUTO_FREE char *text = NULL;
     struct cell payload = event->value_type == VALUE_TEXT
                               ? string_cell(source, payload_string(stream, event), &text)
                               : payload_number(event);
 
-    if (event->type == RECORD_RANGE_BEGIN)
-        WRITER_APPEND(trace->writer, TABLE_RANGES,
-                      cell_integer(trace_row_id(source->process, event->id)), time, NULL_CELL,
-                      NULL_CELL, cell_unless((int64_t)(event->parent_id & ID_MASK), 0),
-                      cell_integer(event->depth), EVENT_COLUMNS(stream, event, payload));
-    else if (event->type == RECORD_MARK)
+    if (event->type == RECORD_RANGE_BEGIN) {
+        int64_t id = trace_row_id(source->origin.process, event->id);
+        int64_t parent = (int64_t)(event->parent_id & ID_MASK);
+        WRITER_APPEND(trace->writer, TABLE_RANGES, cell_integer(id), time, NULL_CELL, NULL_CELL,
+                      cell_unless(parent, 0), cell_integer(event->depth),
+                      EVENT_COLUMNS(stream, event, payload));
+        range_totals_begin(trace->range_totals, id, name_in(stream, event->name).integer, parent,
+                           time.integer);
+    } else if (event->type == RECORD_MARK) {
         WRITER_APPEND(trace->writer, TABLE_MARKS, process, time,
                       EVENT_COLUMNS(stream, event, payload));
-    else
+    } else {
         WRITER_APPEND(trace->writer, TABLE_COUNTERS, process, time, cell_integer(stream->tid),
                       name_in(stream, event->name), payload_number(event));
+    }
 }
 
 static bool store_diagnostic(struct source *source, const struct pool_stream *stream,
@@ -156,8 +176,8 @@ static bool store_diagnostic(struct source *source, const struct pool_stream *st
     if (!message || diagnostic->severity >= SEVERITY_COUNT)
         return false;
     if (source->diagnostics++ < MAX_DIAGNOSTICS)
-        trace_diagnose(source->trace, source->process, diagnostic->severity, diagnostic->time_ns,
-                       "%s", message);
+        trace_diagnose(source->trace, source->origin.process, diagnostic->severity,
+                       diagnostic->time_ns, "%s", message);
     else
         source->dropped[LOSS_METADATA][REASON_SIZE_LIMIT]++;
     return true;
@@ -167,7 +187,7 @@ static bool store_diagnostic(struct source *source, const struct pool_stream *st
 static bool store_record(struct source *source, const struct pool_stream *stream,
                          const union record *record) {
     struct trace *trace = source->trace;
-    uint32_t process = source->process;
+    uint32_t process = source->origin.process;
     switch (record->type) {
     case RECORD_RANGE_BEGIN:
     case RECORD_MARK:
@@ -181,15 +201,18 @@ static bool store_record(struct source *source, const struct pool_stream *stream
         return work_store_call(trace, process, stream->tid, &record->call,
                                name_in(stream, record->call.name));
     case RECORD_KERNEL:
-        work_store_kernel(trace, process, &record->kernel, name_in(stream, record->work.name));
+        work_store_kernel(trace, &source->origin, &record->kernel,
+                          name_in(stream, record->work.name));
         return true;
     case RECORD_MEMCPY:
     case RECORD_MEMSET:
     case RECORD_ALLOCATION:
-        work_store_memory(trace, process, &record->memory);
+    case RECORD_GRAPH:
+        work_store_other(trace, &source->origin, &record->memory);
         return true;
     case RECORD_DEVICE:
-        work_store_device(trace, process, &record->device, name_in(stream, record->device.name));
+        work_store_device(trace, &source->origin, &record->device,
+                          name_in(stream, record->device.name));
         return true;
     case RECORD_LABEL:
         if (record->label.subject >= LABEL_SUBJECT_COUNT)
@@ -235,7 +258,6 @@ static void consume(void *context, struct pool_stream *stream, const union recor
             source->dropped[LOSS_ANY][REASON_MALFORMED]++;
         }
     }
-    trace_note_cells(source->trace, count);
 }
 
 static void report_losses(struct source *source) {
@@ -248,22 +270,39 @@ static void report_losses(struct source *source) {
             source->reported[kind][reason] = total;
             source->dropped[kind][reason] = 0;
             if (count)
-                trace_loss(source->trace, source->process, kind, reason,
+                trace_loss(source->trace, source->origin.process, kind, reason,
                            (int64_t)MIN(count, ID_MASK), source->last_read_ns, now_ns);
         }
     }
     source->last_read_ns = now_ns;
 }
 
+static void report_refusal(struct source *source) {
+    if (source->told_of_refusal)
+        return;
+    source->told_of_refusal = true;
+    trace_diagnose(source->trace, source->origin.process, SEVERITY_WARNING, monotonic_ns(),
+                   "records of some threads had to wait, or are missing: the daemon holds all the "
+                   "memory for this user that it may (memory_per_user in gpud.conf)");
+}
+
 size_t source_read(struct source *source) {
     struct early_ends waiting = source->early;
     source->early = (struct early_ends){0};
-    size_t cells = pool_reader_drain(source->reader, consume, source);
-    for (size_t i = 0; i < waiting.count; i++)
-        if (!try_end(source, &waiting.list[i]) && !source->trace->full)
+    size_t cells = pool_reader_drain(source->reader, SOURCE_TURN_CELLS, consume, source);
+    bool refused = pool_reader_refused_some(source->reader);
+    for (size_t i = 0; i < waiting.count; i++) {
+        if (try_end(source, &waiting.list[i]) || source->trace->full)
+            continue;
+        if (cells >= SOURCE_TURN_CELLS || refused)
+            keep_end(source, &waiting.list[i]);
+        else
             source->stray_ends++;
-    free(waiting.list);
+    }
+    free_ends(source, &waiting);
 
+    if (refused)
+        report_refusal(source);
     report_losses(source);
     source->trace->any_cuda |= (pool_reader_header(source->reader)->flags & POOL_SAW_CUDA) != 0;
     return cells;
@@ -273,22 +312,44 @@ void source_recycle(struct source *source) {
     pool_reader_recycle(source->reader);
 }
 
+/* Nothing is recycled meanwhile, so even a process that goes on writing has no more than a pool. */
+static void read_all(struct source *source) {
+    size_t cells = SOURCE_TURN_CELLS;
+    for (int turn = 0;
+         turn <= POOL_MAX_CHUNKS * CHUNK_RECORDS / SOURCE_TURN_CELLS && cells >= SOURCE_TURN_CELLS;
+         turn++) {
+        cells = source_read(source);
+        if (trace_note_cells(source->trace, cells))
+            trace_commit_quietly(source->trace);
+    }
+}
+
 int source_finish(struct source *source, enum departure departure, int64_t time_ns) {
     struct trace *trace = source->trace;
     const struct pool *pool = pool_reader_header(source->reader);
     /* Before the reads: a process that is only slow may still be delivering. */
     int64_t undelivered_since_ns = pool->undelivered_since_ns;
-    source_read(source);
-    source_read(source);
+    read_all(source);
+    read_all(source);
 
-    if (departure <= DEPARTURE_GONE && pool_reader_left_some(source->reader))
-        trace_loss(trace, source->process, LOSS_ANY, REASON_MALFORMED, UNCOUNTED, 0, time_ns);
+    char waited[UNITS_TEXT_BYTES];
+    int64_t waited_ns = pool->waited_ns;
+    if (waited_ns > 0)
+        trace_diagnose(trace, source->origin.process, SEVERITY_WARNING, time_ns,
+                       "threads waited %s in all for the daemon (--when-full wait), and the "
+                       "trace's times include that",
+                       units_format_duration(waited_ns, waited));
+    if (pool_reader_refused_some(source->reader))
+        trace_loss(trace, source->origin.process, LOSS_ANY, REASON_REFUSED, UNCOUNTED, 0, time_ns);
+    else if (departure <= DEPARTURE_GONE && pool_reader_left_some(source->reader))
+        trace_loss(trace, source->origin.process, LOSS_ANY, REASON_MALFORMED, UNCOUNTED, 0,
+                   time_ns);
     if (departure != DEPARTURE_STOPPED && undelivered_since_ns)
-        trace_loss(trace, source->process, LOSS_DEVICE_RECORD,
+        trace_loss(trace, source->origin.process, LOSS_DEVICE_RECORD,
                    departure == DEPARTURE_GONE ? REASON_PROCESS_ENDED : REASON_UNRESPONSIVE,
                    UNCOUNTED, undelivered_since_ns, time_ns);
     if (source->stray_ends)
-        trace_diagnose(trace, source->process, SEVERITY_INFO, time_ns,
+        trace_diagnose(trace, source->origin.process, SEVERITY_INFO, time_ns,
                        "%llu range ends matched no open range, and were ignored",
                        (unsigned long long)source->stray_ends);
     return pool->flags & POOL_EXITED ? pool->exit_code & 0xff : -1;

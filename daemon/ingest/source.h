@@ -12,11 +12,14 @@ enum departure {
     DEPARTURE_FAILED /* it could not record, or broke the protocol */
 };
 
-/* Fails as pool_reader_new does. The descriptor stays the caller's. */
-int source_new(struct trace *trace, uint32_t process, int pool_fd, struct source **source);
+/* Takes over the descriptor, or fails, as pool_reader_new does. */
+int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct source **source);
 void source_free(struct source *source);
 
-/* Appends rows for all that is new, losses included. Returns how many cells it read. */
+/* A read stops after about this many cells, so that processes take turns. */
+#define SOURCE_TURN_CELLS 16384
+
+/* Appends rows for what is new, losses included. Returns how many cells it read. */
 size_t source_read(struct source *source);
 /* Once those rows are committed. */
 void source_recycle(struct source *source);

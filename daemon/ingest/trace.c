@@ -1,11 +1,11 @@
 #include "trace.h"
 
 #include "utf8.h"
+#include "work.h"
 
 #include <stdarg.h>
 
-#define MAX_OFFSET_NS (INT64_C(1) << 56)
-#define CELLS_PER_COMMIT 16384
+#define CELLS_PER_COMMIT 32768
 
 static const char *const loss_kinds[LOSS_KIND_COUNT] = {
     [LOSS_RANGE] = "range",
@@ -20,6 +20,7 @@ static const char *const loss_kinds[LOSS_KIND_COUNT] = {
     [LOSS_DEVICE_RECORD] = "device_record",
     [LOSS_METADATA] = "metadata",
     [LOSS_ANY] = "any",
+    [LOSS_GRAPH] = "graph",
 };
 
 static const char *const loss_reasons[LOSS_REASON_COUNT] = {
@@ -35,26 +36,53 @@ static const char *const loss_reasons[LOSS_REASON_COUNT] = {
 
 static const char *const severities[SEVERITY_COUNT] = {"info", "warning", "error"};
 
-static int64_t offset_of(const struct trace *trace, int64_t monotonic_ns) {
-    return MIN(MAX(monotonic_ns, -MAX_OFFSET_NS), MAX_OFFSET_NS) - trace->start_ns;
+int trace_open(struct trace *trace, const char *directory, const Gpud__SessionInfo *session,
+               struct failure *failure) {
+    int r = writer_new(directory, session, trace->limit_bytes, &trace->writer, failure);
+    if (r < 0)
+        return r;
+    trace->memo = calloc(1, sizeof(*trace->memo));
+    trace->kernel_totals = calloc(1, sizeof(*trace->kernel_totals));
+    trace->range_totals = range_totals_new(trace->writer);
+    trace->busy = busy_new(trace->writer);
+    if (trace->memo && trace->kernel_totals && trace->range_totals && trace->busy)
+        return 0;
+    sqlite3_close(trace_close(trace));
+    return fail(failure, -ENOMEM, "out of memory");
 }
 
-struct cell trace_time(const struct trace *trace, int64_t monotonic_ns) {
-    return cell_integer(offset_of(trace, monotonic_ns));
+sqlite3 *trace_close(struct trace *trace) {
+    free(trace->memo);
+    free(trace->kernel_totals);
+    free(trace->range_totals);
+    busy_free(trace->busy);
+    return writer_finish(trace->writer);
 }
 
-struct cell trace_duration(const struct trace *trace, int64_t start_ns, int64_t end_ns) {
-    return cell_integer(end_ns > start_ns ? offset_of(trace, end_ns) - offset_of(trace, start_ns)
-                                          : 0);
+int64_t trace_add(struct trace *trace, enum table table, uint64_t hash, struct cell *row,
+                  size_t count) {
+    row[0] = cell_integer(writer_next_id(trace->writer, table));
+    writer_append(trace->writer, table, row, count);
+    return memo_remember(trace->memo, hash, row[0].integer);
+}
+
+int64_t trace_intern_valid(struct trace *trace, const char *bytes, size_t length) {
+    uint64_t hash = memo_hash(TABLE_STRINGS, bytes, length);
+    int64_t id = memo_recall(trace->memo, hash);
+    struct cell text = {CELL_TEXT, (uint32_t)length, .bytes = bytes};
+    if (!id)
+        id = TRACE_ADD(trace, TABLE_STRINGS, hash, text);
+    range_totals_note_name(trace->range_totals, id, hash);
+    return id;
 }
 
 int64_t trace_intern(struct trace *trace, const char *bytes, size_t length, bool *repaired) {
     char text[UTF8_REPAIRED_BYTES(NAME_MAX_BYTES)];
     length = MIN(length, NAME_MAX_BYTES);
-    struct cell cell = {CELL_TEXT, (uint32_t)utf8_repair(bytes, length, text), .bytes = text};
-    if (repaired && cell.length != length)
+    size_t valid_length = utf8_repair(bytes, length, text);
+    if (repaired && valid_length != length)
         *repaired = true;
-    return writer_intern(trace->writer, TABLE_STRINGS, &cell, 1);
+    return trace_intern_valid(trace, text, valid_length);
 }
 
 struct cell trace_string(struct trace *trace, const char *string) {
@@ -101,9 +129,9 @@ void trace_explain_gaps(struct trace *trace) {
     if (trace->any_unheard)
         return;
     int64_t now_ns = monotonic_ns();
-    bool any_work = writer_count(trace->writer, TABLE_KERNELS) ||
-                    writer_count(trace->writer, TABLE_MEMCPYS) ||
-                    writer_count(trace->writer, TABLE_MEMSETS);
+    bool any_work =
+        writer_count(trace->writer, TABLE_KERNELS) || writer_count(trace->writer, TABLE_MEMCPYS) ||
+        writer_count(trace->writer, TABLE_MEMSETS) || writer_count(trace->writer, TABLE_GRAPHS);
     if (trace->awaits_profiler_start && !any_work && !writer_count(trace->writer, TABLE_RANGES))
         trace_diagnose(trace, NO_PROCESS, SEVERITY_WARNING, now_ns,
                        "nothing was recorded: the session waited for cudaProfilerStart, which was "
@@ -126,17 +154,32 @@ void trace_explain_gaps(struct trace *trace) {
                        "no ranges were recorded: the program opened none during the session");
 }
 
+static void flush_totals(struct trace *trace) {
+    work_flush_totals(trace);
+    range_totals_flush(trace->range_totals);
+    busy_flush(trace->busy);
+}
+
 int trace_commit(struct trace *trace, struct failure *failure) {
-    int r = writer_commit(trace->writer, offset_of(trace, monotonic_ns()), failure);
+    flush_totals(trace);
+    int r = writer_commit(trace->writer, trace_time(trace, monotonic_ns()).integer, failure);
     trace->cells_since_commit = 0;
     trace->full |= writer_bytes(trace->writer) >= trace->limit_bytes;
     return r;
 }
 
-void trace_note_cells(struct trace *trace, uint64_t cells) {
-    /* The writer remembers a failure, and the round's own commit reports it. */
-    struct failure ignored;
+bool trace_note_cells(struct trace *trace, uint64_t cells) {
     trace->cells_since_commit += cells;
-    if (trace->cells_since_commit >= CELLS_PER_COMMIT)
-        trace_commit(trace, &ignored);
+    return trace->cells_since_commit >= CELLS_PER_COMMIT;
+}
+
+void trace_commit_quietly(struct trace *trace) {
+    struct failure ignored;
+    trace_commit(trace, &ignored);
+}
+
+void trace_recover(struct trace *trace) {
+    flush_totals(trace);
+    writer_recover(trace->writer);
+    memset(trace->memo, 0, sizeof(*trace->memo));
 }

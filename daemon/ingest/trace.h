@@ -2,12 +2,20 @@
  * kind of row needs. It belongs to the session's ingest thread. */
 #pragma once
 
-#include "record.h"
-#include "writer.h"
+#include "allowance.h"
+#include "busy.h"
+#include "memo.h"
+#include "range_totals.h"
+#include "tally.h"
 
 struct trace {
     struct writer *writer;
-    int64_t start_ns; /* monotonic */
+    struct memo *memo;
+    struct tally *kernel_totals;
+    struct range_totals *range_totals;
+    struct busy *busy;
+    struct allowance *allowance; /* its owner's */
+    int64_t start_ns;            /* monotonic */
     uint64_t limit_bytes;
     bool full; /* from then on, events are counted as lost */
     bool awaits_profiler_start;
@@ -18,7 +26,14 @@ struct trace {
     uint64_t cells_since_commit;
 };
 
+/* Makes the store. `allowance`, `start_ns` and `limit_bytes` must be set. */
+int trace_open(struct trace *trace, const char *directory, const Gpud__SessionInfo *session,
+               struct failure *failure);
+/* Drops what was not committed, and returns the connection for seal_store. */
+sqlite3 *trace_close(struct trace *trace);
+
 #define NO_PROCESS 0
+#define MAX_OFFSET_NS (INT64_C(1) << 56)
 
 /* The rowid of a process's range or launch. */
 static inline int64_t trace_row_id(uint32_t process, uint64_t id) {
@@ -26,8 +41,26 @@ static inline int64_t trace_row_id(uint32_t process, uint64_t id) {
 }
 
 /* These two keep a peer's times within what SQL can add up. */
-struct cell trace_time(const struct trace *trace, int64_t monotonic_ns);
-struct cell trace_duration(const struct trace *trace, int64_t start_ns, int64_t end_ns);
+static inline struct cell trace_time(const struct trace *trace, int64_t monotonic_ns) {
+    return cell_integer(MIN(MAX(monotonic_ns, -MAX_OFFSET_NS), MAX_OFFSET_NS) - trace->start_ns);
+}
+
+static inline struct cell trace_duration(const struct trace *trace, int64_t start_ns,
+                                         int64_t end_ns) {
+    return cell_integer(
+        MAX(trace_time(trace, end_ns).integer - trace_time(trace, start_ns).integer, 0));
+}
+
+/* Appends a row with the next id and then these values, and remembers that id by `hash`. Equal rows
+ * thus mostly share one; memory for that is bounded, so not always. */
+#define TRACE_ADD(trace, table, hash, ...)                                 \
+    trace_add(trace, table, hash, (struct cell[]){NULL_CELL, __VA_ARGS__}, \
+              1 + COUNT_CELLS(__VA_ARGS__))
+int64_t trace_add(struct trace *trace, enum table table, uint64_t hash, struct cell *row,
+                  size_t count);
+
+/* Interns a text that is known to be valid. */
+int64_t trace_intern_valid(struct trace *trace, const char *bytes, size_t length);
 
 /* Interns up to NAME_MAX_BYTES of text as valid UTF-8. Returns its id, and sets `*repaired`, unless
  * that is NULL, if it was not valid. */
@@ -56,5 +89,10 @@ void trace_explain_gaps(struct trace *trace);
 
 /* Commits, and notices when the store has reached its limit. */
 int trace_commit(struct trace *trace, struct failure *failure);
-/* Commits if enough has been read since the last time, which bounds the log and the overshoot. */
-void trace_note_cells(struct trace *trace, uint64_t cells);
+/* Counts what has been read, and returns whether that is enough for a commit. Commits at that pace
+ * bound the log, and the overshoot of the size limit. */
+bool trace_note_cells(struct trace *trace, uint64_t cells);
+/* For where a failure cannot be reported. The writer remembers it for the next trace_commit. */
+void trace_commit_quietly(struct trace *trace);
+/* After a failed commit: drops all since the last good one, so that the trace can say why. */
+void trace_recover(struct trace *trace);

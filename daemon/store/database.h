@@ -7,6 +7,7 @@
 
 #define STORE_APPLICATION_ID 0x67707564 /* "gpud" */
 #define STORE_FORMAT 1
+#define STORE_PAGE_BYTES 8192
 
 #define STATE_RECORDING "recording"
 #define STATE_COMPLETE "complete"

@@ -4,11 +4,13 @@
 #include "reader.h"
 #include "sandbox.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/time.h>
 
 #define CHANNEL STDIN_FILENO
+#define WATCH_US 50000
 #define HEAP_BYTES (512 << 20)
 #define BATCH_VALUES 4096
 #define BATCH_BYTES (256 << 10)
@@ -100,12 +102,28 @@ static void send_failure(int r, struct failure *failure) {
     frame_send(CHANNEL, MESSAGE(ERROR, error, &error), -1, NO_DEADLINE);
 }
 
+static int64_t deadline_ns;
+
+/* On a timer, since one step of a query can take any time. */
+static void on_watch(int unused) {
+    int saved_errno = errno;
+    struct pollfd channel = {.fd = CHANNEL};
+    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): clock_gettime is safe here
+    if (monotonic_ns() >= deadline_ns || poll(&channel, 1, 0) > 0)
+        _exit(EXIT_FAILURE);
+    errno = saved_errno;
+}
+
+/* Ends the process at the deadline, or once the caller has hung up. */
+static void watch(uint64_t deadline_ms) {
+    deadline_ns = monotonic_ns() + (int64_t)MIN(deadline_ms, UINT32_MAX) * NS_PER_MS;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_watch, .sa_flags = SA_RESTART}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, WATCH_US}, {0, WATCH_US}}, NULL);
+}
+
 void query_child_main(const char *store_path, uint64_t deadline_ms) {
     static struct sender sender = {.sink = {on_columns, on_row}};
-    signal(SIGALRM, SIG_DFL);
-    struct itimerval deadline = {
-        .it_value = {(time_t)(deadline_ms / 1000), (suseconds_t)(deadline_ms % 1000 * 1000)}};
-    setitimer(ITIMER_REAL, &deadline, NULL);
+    watch(deadline_ms);
     sqlite3_hard_heap_limit64(HEAP_BYTES);
 
     struct failure failure;

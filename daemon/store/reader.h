@@ -46,6 +46,7 @@ static inline struct cell cell_real(double real) {
 /* NULL for a null pointer. */
 struct cell cell_text(const char *text);
 
+/* Its `integer` is 0. */
 #define NULL_CELL ((struct cell){CELL_NULL})
 
 /* An unknown number, or none, is NULL. */

@@ -11,6 +11,7 @@ struct usage {
 struct ledger {
     size_t user_count;
     struct usage *users;
+    int deleted;
 };
 
 static struct usage *usage_of(struct ledger *ledger, uid_t uid) {
@@ -21,13 +22,6 @@ static struct usage *usage_of(struct ledger *ledger, uid_t uid) {
     return &ledger->users[ledger->user_count++];
 }
 
-/* A user who is over their own limit pays first, before the total costs anyone else a session. */
-enum pass {
-    PASS_OWN_LIMITS,
-    PASS_TOTAL,
-    PASS_COUNT
-};
-
 /* What a user holds beyond their own limit, in live sessions, costs the others nothing. */
 static uint64_t shared_bytes(const struct ledger *ledger, const struct retention *limits) {
     uint64_t bytes = 0;
@@ -36,16 +30,46 @@ static uint64_t shared_bytes(const struct ledger *ledger, const struct retention
     return bytes;
 }
 
-static bool must_go(const Gpud__SessionInfo *session, enum pass pass, struct ledger *ledger,
-                    const struct retention *limits, int64_t now_epoch_ns) {
-    const struct usage *user = usage_of(ledger, session->uid);
-    int64_t age_ns = now_epoch_ns - session->end_epoch_ns;
-    if (!session->id || session_info_is_recording(session) ||
-        (session->id == user->latest_id && age_ns < GRACE_NS))
-        return false;
-    if (pass == PASS_TOTAL)
-        return shared_bytes(ledger, limits) > limits->total_bytes;
-    return user->bytes > limits->user_bytes || age_ns / NS_PER_MS > (int64_t)limits->max_age_ms;
+static bool may_go(const Gpud__SessionInfo *session, const struct usage *user,
+                   int64_t now_epoch_ns) {
+    return session->id && !session_info_is_recording(session) &&
+           (session->id != user->latest_id || now_epoch_ns - session->end_epoch_ns >= GRACE_NS);
+}
+
+static bool is_over_own_limits(const Gpud__SessionInfo *session, const struct usage *user,
+                               const struct retention *limits, int64_t now_epoch_ns) {
+    return user->bytes > limits->user_bytes ||
+           (now_epoch_ns - session->end_epoch_ns) / NS_PER_MS > (int64_t)limits->max_age_ms;
+}
+
+/* The total costs a user a session only if they hold more than an equal share of it, and then the
+ * user who holds most pays first. Returns that one's oldest, or NULL. */
+static Gpud__SessionInfo *next_for_the_total(const Gpud__SessionList *list, struct ledger *ledger,
+                                             const struct retention *limits, int64_t now_epoch_ns) {
+    Gpud__SessionInfo *chosen = NULL;
+    if (shared_bytes(ledger, limits) <= limits->total_bytes)
+        return NULL;
+    size_t holders = 0;
+    for (size_t i = 0; i < ledger->user_count; i++)
+        holders += ledger->users[i].bytes > 0;
+    uint64_t most_bytes = limits->total_bytes / MAX(holders, 1);
+    for (size_t i = 0; i < list->n_sessions; i++) {
+        const struct usage *user = usage_of(ledger, list->sessions[i]->uid);
+        if (user->bytes > most_bytes && may_go(list->sessions[i], user, now_epoch_ns)) {
+            chosen = list->sessions[i];
+            most_bytes = user->bytes;
+        }
+    }
+    return chosen;
+}
+
+static int delete_session(const char *directory, Gpud__SessionInfo *session, struct ledger *ledger,
+                          struct failure *failure) {
+    int r = catalogue_remove(directory, session->id, failure);
+    usage_of(ledger, session->uid)->bytes -= session->bytes;
+    session->id = 0;
+    ledger->deleted++;
+    return r;
 }
 
 int retention_apply(const char *directory, const struct retention *limits, int64_t now_epoch_ns,
@@ -66,19 +90,15 @@ int retention_apply(const char *directory, const struct retention *limits, int64
             user->latest_id = list.sessions[i]->id;
     }
 
-    int deleted = 0;
-    for (enum pass pass = 0; pass < PASS_COUNT; pass++) {
-        for (size_t i = 0; i < list.n_sessions; i++) {
-            Gpud__SessionInfo *session = list.sessions[i];
-            if (!must_go(session, pass, &ledger, limits, now_epoch_ns))
-                continue;
-            r = catalogue_remove(directory, session->id, failure);
-            if (r < 0)
-                return r;
-            usage_of(&ledger, session->uid)->bytes -= session->bytes;
-            session->id = 0;
-            deleted++;
-        }
+    for (size_t i = 0; i < list.n_sessions && r == 0; i++) {
+        Gpud__SessionInfo *session = list.sessions[i];
+        const struct usage *user = usage_of(&ledger, session->uid);
+        if (may_go(session, user, now_epoch_ns) &&
+            is_over_own_limits(session, user, limits, now_epoch_ns))
+            r = delete_session(directory, session, &ledger, failure);
     }
-    return deleted;
+    Gpud__SessionInfo *session;
+    while (r == 0 && (session = next_for_the_total(&list, &ledger, limits, now_epoch_ns)))
+        r = delete_session(directory, session, &ledger, failure);
+    return r < 0 ? r : ledger.deleted;
 }

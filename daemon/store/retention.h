@@ -1,4 +1,5 @@
-/* Keeps a state directory within its limits, by deleting finished sessions, the oldest first. */
+/* Keeps a state directory within its limits, by deleting finished sessions, each user's oldest
+ * first. */
 #pragma once
 
 #include "catalogue.h"

@@ -5,7 +5,7 @@
 -- * Columns named for a text (name, domain, message, ...) hold an id in raw_strings.
 -- * A range's or a launch's id is (process - 1) << 40 plus its number within the process. For a
 --   launch that number is its correlation id, so device work finds its launch by rowid, whichever
---   of the two arrived first, and ingest needs no table of its own to match them.
+--   of the two arrived first, and no row waits for another.
 -- * Enumerations are the numbers in proto/record.h, or CUPTI's.
 -- * There are no secondary indexes.
 
@@ -43,13 +43,11 @@ CREATE TABLE raw_marks (
 );
 CREATE TABLE raw_counters (process INT, time INT, tid INT, name INT, value REAL);
 
-CREATE TABLE raw_launches (
-    id INTEGER PRIMARY KEY, start INT, duration INT, tid INT, name INT, result INT, range INT,
-    attribution INT
-);
+-- What a thread's calls have in common, time after time.
+CREATE TABLE raw_sites (id INTEGER PRIMARY KEY, tid INT, name INT, result INT, attribution INT);
+CREATE TABLE raw_launches (id INTEGER PRIMARY KEY, start INT, duration INT, site INT, range INT);
 CREATE TABLE raw_calls (
-    process INT, start INT, duration INT, tid INT, name INT, result INT, range INT,
-    attribution INT, correlation INT, role INT, stream INT
+    process INT, start INT, duration INT, site INT, range INT, correlation INT, role INT, stream INT
 );
 
 -- Where device work ran, and what a kernel was launched as.
@@ -74,6 +72,22 @@ CREATE TABLE raw_allocations (
     start INT, duration INT, lane INT, correlation INT, graph INT, node INT, bytes INT,
     operation INT, memory INT, address INT
 );
+CREATE TABLE raw_graphs (start INT, duration INT, lane INT, correlation INT, graph INT, node INT);
 
 CREATE TABLE raw_losses (process INT, kind TEXT, reason TEXT, count INT, start INT, stop INT);
 CREATE TABLE raw_diagnostics (process INT, time INT, severity TEXT, message TEXT);
+
+-- Totals, which each commit brings up to date with the rows above.
+CREATE TABLE raw_kernel_totals (
+    process INT, ordinal INT, function INT, count INT, total INT, least INT, most INT,
+    PRIMARY KEY (process, ordinal, function)
+) WITHOUT ROWID;
+-- The name 0 is for ranges that have none, -1 for work outside all ranges, and -2 for work whose
+-- range is not known.
+CREATE TABLE raw_range_totals (
+    name INTEGER PRIMARY KEY, count INT, host INT, gpu_own INT, gpu INT
+);
+-- Work that came before its launch (by its id) or its range (by -1 - id).
+CREATE TABLE raw_unmatched (id INTEGER PRIMARY KEY, duration INT);
+-- `busy` is NULL if it is not known. The device -1 is for work on one that was never named.
+CREATE TABLE raw_busy (device INTEGER PRIMARY KEY, busy INT, start INT, stop INT);

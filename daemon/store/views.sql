@@ -75,18 +75,19 @@ LEFT JOIN raw_strings name ON name.id = c.name;
 CREATE VIEW api_calls AS
 SELECT name.text AS name, (SELECT epoch_ns FROM raw_session) + c.start AS start_ns,
     (SELECT epoch_ns FROM raw_session) + c.start + c.duration AS end_ns, c.duration AS duration_ns,
-    p.pid, c.process AS process_id, c.tid, c.correlation AS correlation_id,
+    p.pid, c.process AS process_id, site.tid, c.correlation AS correlation_id,
     ((c.process - 1) << 40) + c.range AS range_id, range_name.text AS range_name,
-    CASE c.attribution WHEN 1 THEN 'thread' WHEN 2 THEN 'main_thread' WHEN 3 THEN 'range_lost'
+    CASE site.attribution WHEN 1 THEN 'thread' WHEN 2 THEN 'main_thread' WHEN 3 THEN 'range_lost'
         ELSE 'none' END AS attribution,
-    c.result
-FROM (SELECT (id >> 40) + 1 AS process, start, duration, tid, name, result, range, attribution,
+    site.result
+FROM (SELECT (id >> 40) + 1 AS process, start, duration, site, range,
           id & 0xffffffffff AS correlation FROM raw_launches
       UNION ALL
-      SELECT process, start, duration, tid, name, result, range, attribution, correlation
+      SELECT process, start, duration, site, range, correlation
       FROM raw_calls) c
 LEFT JOIN raw_processes p ON p.id = c.process
-LEFT JOIN raw_strings name ON name.id = c.name
+LEFT JOIN raw_sites site ON site.id = c.site
+LEFT JOIN raw_strings name ON name.id = site.name
 LEFT JOIN raw_ranges r ON r.id = ((c.process - 1) << 40) + c.range
 LEFT JOIN raw_strings range_name ON range_name.id = r.name;
 
@@ -95,16 +96,17 @@ SELECT CASE c.role WHEN 2 THEN 'context' WHEN 3 THEN 'stream' WHEN 4 THEN 'event
         ELSE 'stream_wait_event' END AS kind,
     name.text AS name, (SELECT epoch_ns FROM raw_session) + c.start AS start_ns,
     (SELECT epoch_ns FROM raw_session) + c.start + c.duration AS end_ns, c.duration AS duration_ns,
-    p.pid, c.process AS process_id, c.tid, c.stream, c.correlation AS correlation_id,
+    p.pid, c.process AS process_id, site.tid, c.stream, c.correlation AS correlation_id,
     ((c.process - 1) << 40) + c.range AS range_id, range_name.text AS range_name
 FROM raw_calls c
 LEFT JOIN raw_processes p ON p.id = c.process
-LEFT JOIN raw_strings name ON name.id = c.name
+LEFT JOIN raw_sites site ON site.id = c.site
+LEFT JOIN raw_strings name ON name.id = site.name
 LEFT JOIN raw_ranges r ON r.id = ((c.process - 1) << 40) + c.range
 LEFT JOIN raw_strings range_name ON range_name.id = r.name
 WHERE c.role BETWEEN 2 AND 5;
 
--- The four kinds of device record share most columns and joins. SQL has no way to say so once, so
+-- The five kinds of device record share most columns and joins. SQL has no way to say so once, so
 -- the daemon puts work_columns.sql and work_joins.sql in place of the names in braces.
 
 CREATE VIEW kernels AS
@@ -151,6 +153,11 @@ SELECT CASE w.operation WHEN 1 THEN 'allocate' WHEN 2 THEN 'free' END AS operati
 FROM raw_allocations w
 {work_joins};
 
+CREATE VIEW graphs AS
+SELECT {work_columns}
+FROM raw_graphs w
+{work_joins};
+
 CREATE VIEW gpu_work AS
 SELECT 'kernel' AS kind, short_name AS name, start_ns, end_ns, duration_ns, pid, process_id, device,
     stream, correlation_id, launch_ns, range_id, range_name, attribution, graph_id
@@ -162,7 +169,36 @@ FROM memcpys
 UNION ALL
 SELECT 'memset', 'memset', start_ns, end_ns, duration_ns, pid, process_id, device, stream,
     correlation_id, launch_ns, range_id, range_name, attribution, graph_id
-FROM memsets;
+FROM memsets
+UNION ALL
+SELECT 'graph', 'graph', start_ns, end_ns, duration_ns, pid, process_id, device, stream,
+    correlation_id, launch_ns, range_id, range_name, attribution, graph_id
+FROM graphs;
+
+CREATE VIEW kernel_totals AS
+SELECT name.text AS name, short_name.text AS short_name, p.pid, t.process AS process_id, d.device,
+    sum(t.count) AS count, sum(t.total) AS total_ns, min(t.least) AS min_ns, max(t.most) AS max_ns
+FROM raw_kernel_totals t
+LEFT JOIN raw_processes p ON p.id = t.process
+LEFT JOIN raw_devices d ON d.process = t.process AND d.ordinal = t.ordinal
+LEFT JOIN raw_functions f ON f.id = t.function
+LEFT JOIN raw_strings name ON name.id = f.name
+LEFT JOIN raw_strings short_name ON short_name.id = f.short_name
+GROUP BY t.process, d.device, name.text;
+
+CREATE VIEW range_totals AS
+SELECT name.text AS name, sum(t.count) AS count, sum(t.host) AS host_ns, sum(t.gpu) AS gpu_ns,
+    sum(t.gpu_own) AS gpu_own_ns
+FROM raw_range_totals t
+LEFT JOIN raw_strings name ON name.id = t.name
+WHERE t.name >= 0 GROUP BY name.text;
+
+CREATE VIEW device_totals AS
+SELECT nullif(device, -1) AS device,
+    CASE WHEN NOT EXISTS (SELECT 1 FROM raw_busy WHERE device = -1) THEN busy END AS busy_ns,
+    (SELECT epoch_ns FROM raw_session) + start AS start_ns,
+    (SELECT epoch_ns FROM raw_session) + stop AS end_ns, stop - start AS duration_ns
+FROM raw_busy;
 
 CREATE VIEW losses AS
 SELECT p.pid, l.process AS process_id, l.kind, l.reason, l.count,

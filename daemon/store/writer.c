@@ -1,14 +1,16 @@
 #include "writer.h"
 
+#include "checkpointer.h"
+#include "creation.h"
+#include "rows.h"
+
 #include <assert.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <xxhash.h>
 
-#define BATCH_ROWS 64
-#define PAGE_BYTES 4096
-#define CHECKPOINT_PAGES 1000
-#define MEMO_SLOTS 65536
+#define BATCH_ROWS 256
+#define MIN_RESTART_BYTES (UINT64_C(1) << 20)
+#define MAX_RESTART_BYTES (UINT64_C(32) << 20)
+#define MIN_LOG_LIMIT_BYTES (UINT64_C(6) << 20)
 
 /* Where writer_end_range finds things in a row of raw_ranges. */
 enum {
@@ -18,12 +20,11 @@ enum {
     RANGE_END_PAYLOAD
 };
 
-extern const char schema_sql[], views_sql[], work_columns_sql[], work_joins_sql[];
-
 static const struct table_definition {
     const char *name;
     size_t columns;
-    bool replaces; /* a later row with the same key wins; otherwise the earlier one does */
+    bool replaces;      /* a later row with the same key wins; otherwise the earlier one does */
+    const char *adding; /* or else, how the two become one */
 } definitions[TABLE_COUNT] = {
     [TABLE_STRINGS] = {"raw_strings", 2},
     [TABLE_PROCESSES] = {"raw_processes", 9, true},
@@ -34,8 +35,9 @@ static const struct table_definition {
     [TABLE_RANGES] = {"raw_ranges", 13},
     [TABLE_MARKS] = {"raw_marks", 9},
     [TABLE_COUNTERS] = {"raw_counters", 5},
-    [TABLE_LAUNCHES] = {"raw_launches", 8},
-    [TABLE_CALLS] = {"raw_calls", 11},
+    [TABLE_SITES] = {"raw_sites", 5},
+    [TABLE_LAUNCHES] = {"raw_launches", 5},
+    [TABLE_CALLS] = {"raw_calls", 8},
     [TABLE_LANES] = {"raw_lanes", 5},
     [TABLE_FUNCTIONS] = {"raw_functions", 4},
     [TABLE_SHAPES] = {"raw_shapes", 10},
@@ -43,106 +45,74 @@ static const struct table_definition {
     [TABLE_MEMCPYS] = {"raw_memcpys", 12},
     [TABLE_MEMSETS] = {"raw_memsets", 8},
     [TABLE_ALLOCATIONS] = {"raw_allocations", 10},
+    [TABLE_GRAPHS] = {"raw_graphs", 6},
     [TABLE_LOSSES] = {"raw_losses", 6},
     [TABLE_DIAGNOSTICS] = {"raw_diagnostics", 4},
+    [TABLE_BUSY] = {"raw_busy", 4, true},
+    [TABLE_KERNEL_TOTALS] =
+        {"raw_kernel_totals", 7,
+         .adding = "(process, ordinal, function) DO UPDATE SET count = count + excluded.count, "
+                   "total = total + excluded.total, least = min(least, excluded.least), most = "
+                   "max(most, excluded.most)"},
+    [TABLE_RANGE_TOTALS] =
+        {"raw_range_totals", 5,
+         .adding =
+             "(name) DO UPDATE SET count = count + excluded.count, host = host + excluded.host, "
+             "gpu_own = gpu_own + excluded.gpu_own, gpu = gpu + excluded.gpu"},
+    [TABLE_UNMATCHED] = {"raw_unmatched", 2,
+                         .adding = "(id) DO UPDATE SET duration = duration + excluded.duration"},
 };
 
-#define MAX_COLUMNS 13
+static const struct {
+    enum table table;
+    const char *sql;
+} finders[] = {
+    [FIND_LAUNCH] = {TABLE_LAUNCHES, "SELECT range, attribution FROM raw_launches l JOIN raw_sites "
+                                     "s ON s.id = l.site WHERE l.id = ?"},
+    [FIND_RANGE] = {TABLE_RANGES, "SELECT name, parent, start FROM raw_ranges WHERE id = ?"},
+    [FIND_UNMATCHED] = {TABLE_UNMATCHED, "SELECT duration FROM raw_unmatched WHERE id = ?"},
+};
 
 struct batch {
-    sqlite3_stmt *insert_one; /* both prepared at first use */
-    sqlite3_stmt *insert_all;
+    sqlite3_stmt *insert; /* like all statements, prepared at first use */
     uint64_t appended;
     size_t rows;
-    struct cell cells[BATCH_ROWS * MAX_COLUMNS]; /* these own their texts */
+    bool has_texts;
+    struct cell cells[BATCH_ROWS * ROWS_MAX_COLUMNS]; /* these own their texts */
 };
 
 struct writer {
     sqlite3 *db;
+    struct checkpointer *checkpointer;
+    struct rows rows;
     sqlite3_stmt *end_range;
     sqlite3_stmt *read_string;
     sqlite3_stmt *set_progress;
+    sqlite3_stmt *find[ARRAY_SIZE(finders)];
     uint64_t bytes;
-    uint64_t log_bytes;
+    uint64_t limit_bytes;
     int error;
     struct failure failure;
     uint64_t refused_rows; /* since the last commit, for their key was taken */
     struct batch batches[TABLE_COUNT];
-    struct {
-        uint64_t hash;
-        int64_t id;
-    } memo[MEMO_SLOTS];
 };
 
-static char *expand_views(void) {
-    static const struct {
-        const char *mark;
-        const char *text;
-    } parts[] = {{"{work_columns}", work_columns_sql}, {"{work_joins}", work_joins_sql}};
-    sqlite3_str *sql = sqlite3_str_new(NULL);
-    for (const char *at = views_sql; *at; at++) {
-        size_t i = 0;
-        while (i < ARRAY_SIZE(parts) && strncmp(at, parts[i].mark, strlen(parts[i].mark)) != 0)
-            i++;
-        if (i == ARRAY_SIZE(parts)) {
-            sqlite3_str_appendchar(sql, 1, *at);
-            continue;
-        }
-        sqlite3_str_append(sql, parts[i].text, (int)strlen(parts[i].text) - 1);
-        at += strlen(parts[i].mark) - 1;
-    }
-    return sqlite3_str_finish(sql);
-}
-
-static int create_schema(sqlite3 *db, const Gpud__SessionInfo *session, struct failure *failure) {
-    char host[256] = "";
-    gethostname(host, sizeof(host) - 1);
-    char *views = expand_views();
-    if (!views)
-        return fail(failure, -ENOMEM, "out of memory");
-    /* With WAL, NORMAL loses nothing when the daemon dies, and only the tail when the node does. */
-    int r = database_exec_formatted(
-        db, "cannot create the store", failure,
-        "PRAGMA page_size = %d; PRAGMA journal_mode = WAL;"
-        "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;"
-        "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s"
-        "INSERT INTO raw_session VALUES (%llu, %Q, %u, %Q, %lld, NULL, %Q, 0);"
-        "COMMIT",
-        PAGE_BYTES, STORE_APPLICATION_ID, STORE_FORMAT, schema_sql, views,
-        (unsigned long long)session->id, host, session->uid, STATE_RECORDING,
-        (long long)session->start_epoch_ns, GPUD_RELEASE);
-    sqlite3_free(views);
-    return r;
-}
-
-/* Stands in for SQLite's own checkpointing, to learn how long the log is. */
-static int on_log_grown(void *context, sqlite3 *db, const char *name, int pages) {
-    struct writer *writer = context;
-    writer->log_bytes = (uint64_t)pages * PAGE_BYTES;
-    if (pages >= CHECKPOINT_PAGES)
-        sqlite3_wal_checkpoint(db, name);
-    return SQLITE_OK;
-}
-
-int writer_new(const char *directory, const Gpud__SessionInfo *session, struct writer **writer,
-               struct failure *failure) {
-    char path[PATH_MAX];
-    catalogue_store_path(directory, session->id, "", path);
-    if (mknod(path, S_IFREG | 0600, 0) < 0)
-        return fail(failure, negative_errno(), "cannot create %s: %m", path);
-
+int writer_new(const char *directory, const Gpud__SessionInfo *session, uint64_t limit_bytes,
+               struct writer **writer, struct failure *failure) {
+    uint64_t restart_bytes = MIN(MAX(limit_bytes / 16, MIN_RESTART_BYTES), MAX_RESTART_BYTES);
     AUTO_CLOSE_DB sqlite3 *db = NULL;
-    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
-        return fail_database(failure, db, path);
-    sqlite3_busy_timeout(db, 1000);
-    int r = create_schema(db, session, failure);
+    int r = creation_make_store(directory, session, 2 * restart_bytes, &db, failure);
     if (r < 0)
         return r;
     struct writer *made = calloc(1, sizeof(*made));
-    if (!made)
+    if (made && rows_register(db, &made->rows) == SQLITE_OK)
+        made->checkpointer = checkpointer_new(db, restart_bytes);
+    if (!made || !made->checkpointer) {
+        free(made);
         return fail(failure, -ENOMEM, "out of memory");
+    }
+    made->limit_bytes = limit_bytes;
     made->db = db;
-    sqlite3_wal_hook(db, on_log_grown, made);
     db = NULL;
     *writer = made;
     return 0;
@@ -164,17 +134,18 @@ static bool prepare(struct writer *writer, sqlite3_stmt **statement, const char 
     return !writer->error;
 }
 
-static bool prepare_insert(struct writer *writer, enum table table, size_t rows,
-                           sqlite3_stmt **statement) {
+static bool prepare_insert(struct writer *writer, enum table table, sqlite3_stmt **statement) {
     if (*statement)
         return !writer->error;
     const struct table_definition *definition = &definitions[table];
     sqlite3_str *text = sqlite3_str_new(NULL);
-    sqlite3_str_appendf(text, "INSERT OR %s INTO %s VALUES ",
+    sqlite3_str_appendf(text, "INSERT OR %s INTO %s SELECT c0",
                         definition->replaces ? "REPLACE" : "IGNORE", definition->name);
-    for (size_t i = 0; i < rows * definition->columns; i++)
-        sqlite3_str_appendall(text, i == 0 ? "(?" : i % definition->columns ? ",?" : "),(?");
-    sqlite3_str_appendall(text, ")");
+    for (int column = 1; column < (int)definition->columns; column++)
+        sqlite3_str_appendf(text, ", c%d", column);
+    sqlite3_str_appendall(text, " FROM rows");
+    if (definition->adding)
+        sqlite3_str_appendf(text, " WHERE 1 ON CONFLICT %s", definition->adding);
     char *sql = sqlite3_str_finish(text);
     bool prepared = prepare(writer, statement, sql);
     sqlite3_free(sql);
@@ -207,27 +178,25 @@ static int run(struct writer *writer, sqlite3_stmt *statement, const struct cell
 
 static void empty_batch(struct writer *writer, enum table table) {
     struct batch *batch = &writer->batches[table];
-    for (size_t i = 0; i < batch->rows * definitions[table].columns; i++)
+    for (size_t i = 0; batch->has_texts && i < batch->rows * definitions[table].columns; i++)
         if (batch->cells[i].type == CELL_TEXT)
             free((char *)batch->cells[i].bytes);
     batch->rows = 0;
+    batch->has_texts = false;
 }
 
 static void flush(struct writer *writer, enum table table) {
     struct batch *batch = &writer->batches[table];
-    size_t columns = definitions[table].columns;
-    size_t at_once = batch->rows == BATCH_ROWS ? BATCH_ROWS : 1;
-    sqlite3_stmt **insert = at_once == 1 ? &batch->insert_one : &batch->insert_all;
-    for (size_t row = 0; row < batch->rows && prepare_insert(writer, table, at_once, insert);
-         row += at_once)
-        writer->refused_rows +=
-            at_once - (size_t)run(writer, *insert, batch->cells + row * columns, at_once * columns);
+    writer->rows = (struct rows){batch->cells, definitions[table].columns, batch->rows};
+    if (batch->rows && prepare_insert(writer, table, &batch->insert))
+        writer->refused_rows += batch->rows - (size_t)run(writer, batch->insert, NULL, 0);
     empty_batch(writer, table);
 }
 
-static struct cell own_copy(struct writer *writer, struct cell cell) {
+static struct cell own_copy(struct writer *writer, enum table table, struct cell cell) {
     if (cell.type != CELL_TEXT)
         return cell;
+    writer->batches[table].has_texts = true;
     char *bytes = malloc(cell.length + 1);
     if (!bytes) {
         check(writer, SQLITE_NOMEM);
@@ -237,65 +206,40 @@ static struct cell own_copy(struct writer *writer, struct cell cell) {
     return cell;
 }
 
-void writer_append(struct writer *writer, enum table table, const struct cell *row, size_t count) {
+struct cell *writer_next_row(struct writer *writer, enum table table, size_t count) {
     assert(count == definitions[table].columns);
     struct batch *batch = &writer->batches[table];
     /* Flushed late, so that the end of the newest range still finds it here. */
     if (batch->rows == BATCH_ROWS)
         flush(writer, table);
-    struct cell *place = batch->cells + batch->rows++ * count;
-    for (size_t i = 0; i < count; i++)
-        place[i] = own_copy(writer, row[i]);
     batch->appended++;
+    return batch->cells + batch->rows++ * count;
 }
 
-static uint64_t hash_cells(enum table table, const struct cell *cells, size_t count) {
-    uint64_t words[MAX_COLUMNS];
+void writer_append(struct writer *writer, enum table table, const struct cell *row, size_t count) {
+    struct cell *place = writer_next_row(writer, table, count);
     for (size_t i = 0; i < count; i++)
-        words[i] = cells[i].type == CELL_TEXT   ? XXH3_64bits(cells[i].bytes, cells[i].length)
-                   : cells[i].type == CELL_NULL ? (uint64_t)INT64_MIN
-                                                : (uint64_t)cells[i].integer;
-    return XXH3_64bits_withSeed(words, count * sizeof(words[0]), table);
+        place[i] = own_copy(writer, table, row[i]);
 }
 
-/* A hash may live in either of two neighbouring slots. */
-static int64_t recall(const struct writer *writer, uint64_t hash) {
-    size_t slot = hash % MEMO_SLOTS;
-    if (writer->memo[slot].hash != hash)
-        slot ^= 1;
-    return writer->memo[slot].hash == hash ? writer->memo[slot].id : 0;
+int64_t writer_next_id(const struct writer *writer, enum table table) {
+    return (int64_t)writer->batches[table].appended + 1;
 }
 
-static void remember(struct writer *writer, uint64_t hash, int64_t id) {
-    size_t slot = hash % MEMO_SLOTS;
-    if (writer->memo[slot].id)
-        writer->memo[slot ^ 1] = writer->memo[slot];
-    writer->memo[slot].hash = hash;
-    writer->memo[slot].id = id;
-}
-
-int64_t writer_recall(struct writer *writer, enum table table, const struct cell *key,
-                      size_t count) {
-    return recall(writer, hash_cells(table, key, count));
-}
-
-void writer_remember(struct writer *writer, enum table table, const struct cell *key, size_t count,
-                     int64_t id) {
-    remember(writer, hash_cells(table, key, count), id);
-}
-
-int64_t writer_intern(struct writer *writer, enum table table, const struct cell *values,
-                      size_t count) {
-    uint64_t hash = hash_cells(table, values, count);
-    int64_t id = recall(writer, hash);
-    if (id)
-        return id;
-    id = (int64_t)writer->batches[table].appended + 1;
-    struct cell row[MAX_COLUMNS] = {cell_integer(id)};
-    memcpy(row + 1, values, count * sizeof(*values));
-    writer_append(writer, table, row, count + 1);
-    remember(writer, hash, id);
-    return id;
+bool writer_find(struct writer *writer, enum lookup_of_row what, int64_t id,
+                 int64_t found[FOUND_COLUMNS]) {
+    flush(writer, TABLE_SITES);
+    flush(writer, finders[what].table);
+    if (!prepare(writer, &writer->find[what], finders[what].sql))
+        return false;
+    sqlite3_stmt *statement = writer->find[what];
+    sqlite3_bind_int64(statement, 1, id);
+    int code = sqlite3_step(statement);
+    check(writer, code);
+    for (int i = 0; i < sqlite3_data_count(statement); i++)
+        found[i] = sqlite3_column_int64(statement, i);
+    sqlite3_reset(statement);
+    return code == SQLITE_ROW;
 }
 
 char *writer_read_string(struct writer *writer, int64_t id) {
@@ -320,7 +264,7 @@ bool writer_end_range(struct writer *writer, int64_t id, int64_t end, struct cel
         if (row[RANGE_ID].integer != id || row[RANGE_DURATION].type != CELL_NULL)
             continue;
         row[RANGE_DURATION] = cell_integer(MAX(end - row[RANGE_START].integer, 0));
-        row[RANGE_END_PAYLOAD] = own_copy(writer, payload);
+        row[RANGE_END_PAYLOAD] = own_copy(writer, TABLE_RANGES, payload);
         return true;
     }
     const struct cell values[] = {cell_integer(end), payload, cell_integer(id)};
@@ -346,7 +290,7 @@ int writer_commit(struct writer *writer, int64_t now, struct failure *failure) {
         run(writer, writer->set_progress, &stored_until, 1) &&
         check(writer, database_integer(writer->db, "PRAGMA page_count", &pages)) &&
         check(writer, sqlite3_exec(writer->db, "COMMIT", NULL, NULL, NULL)))
-        writer->bytes = (uint64_t)pages * PAGE_BYTES;
+        writer->bytes = (uint64_t)pages * STORE_PAGE_BYTES;
     if (writer->error)
         *failure = writer->failure;
     return writer->error;
@@ -360,17 +304,18 @@ void writer_recover(struct writer *writer) {
     /* On a full disk, the log's room is the only room there is. */
     if (writer->error)
         sqlite3_wal_checkpoint_v2(writer->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    memset(writer->memo, 0, sizeof(writer->memo));
+
     writer->refused_rows = 0;
     writer->error = 0;
 }
 
 sqlite3 *writer_finish(struct writer *writer) {
+    checkpointer_free(writer->checkpointer);
     writer_recover(writer);
-    for (enum table table = 0; table < TABLE_COUNT; table++) {
-        sqlite3_finalize(writer->batches[table].insert_one);
-        sqlite3_finalize(writer->batches[table].insert_all);
-    }
+    for (enum table table = 0; table < TABLE_COUNT; table++)
+        sqlite3_finalize(writer->batches[table].insert);
+    for (size_t i = 0; i < ARRAY_SIZE(finders); i++)
+        sqlite3_finalize(writer->find[i]);
     sqlite3_finalize(writer->end_range);
     sqlite3_finalize(writer->read_string);
     sqlite3_finalize(writer->set_progress);
@@ -384,8 +329,9 @@ uint64_t writer_bytes(const struct writer *writer) {
     return writer->bytes;
 }
 
-uint64_t writer_log_bytes(const struct writer *writer) {
-    return writer->log_bytes;
+bool writer_log_is_too_long(const struct writer *writer) {
+    return checkpointer_log_bytes(writer->checkpointer) >
+           MAX(writer->limit_bytes / 4, MIN_LOG_LIMIT_BYTES);
 }
 
 uint64_t writer_count(const struct writer *writer, enum table table) {

@@ -9,7 +9,8 @@
 
 struct writer;
 
-/* Rows have the columns of the table of the same name, in order. */
+/* Rows have the columns of the table of the same name, in order. A row of one of the last three is
+ * added to the one that has its key. */
 enum table {
     TABLE_STRINGS,
     TABLE_PROCESSES,
@@ -20,6 +21,7 @@ enum table {
     TABLE_RANGES,
     TABLE_MARKS,
     TABLE_COUNTERS,
+    TABLE_SITES,
     TABLE_LAUNCHES,
     TABLE_CALLS,
     TABLE_LANES,
@@ -29,33 +31,45 @@ enum table {
     TABLE_MEMCPYS,
     TABLE_MEMSETS,
     TABLE_ALLOCATIONS,
+    TABLE_GRAPHS,
     TABLE_LOSSES,
     TABLE_DIAGNOSTICS,
+    TABLE_BUSY,
+    TABLE_KERNEL_TOTALS,
+    TABLE_RANGE_TOTALS,
+    TABLE_UNMATCHED,
     TABLE_COUNT
 };
 
-/* Creates the store of a session that has just been listed. */
-int writer_new(const char *directory, const Gpud__SessionInfo *session, struct writer **writer,
-               struct failure *failure);
+/* Creates the store of a session that has just been listed, and may grow to `limit_bytes`. */
+int writer_new(const char *directory, const Gpud__SessionInfo *session, uint64_t limit_bytes,
+               struct writer **writer, struct failure *failure);
 /* Frees the writer, drops what was not committed, and returns its connection for seal_store. */
 sqlite3 *writer_finish(struct writer *writer);
 
 /* Texts are copied. */
 void writer_append(struct writer *writer, enum table table, const struct cell *row, size_t count);
+/* Returns a row for the caller to fill with anything but texts, before the writer's next call. */
+struct cell *writer_next_row(struct writer *writer, enum table table, size_t count);
 
-#define WRITER_APPEND(writer, table, ...)                            \
-    writer_append(writer, table, (const struct cell[]){__VA_ARGS__}, \
-                  ARRAY_SIZE(((const struct cell[]){__VA_ARGS__})))
+#define COUNT_CELLS(...) ARRAY_SIZE(((const struct cell[]){__VA_ARGS__}))
+#define WRITER_APPEND(writer, table, ...) \
+    writer_append(writer, table, (const struct cell[]){__VA_ARGS__}, COUNT_CELLS(__VA_ARGS__))
 
-/* Returns the id of a row with these values, in a table whose first column is an id. Equal rows
- * mostly share one; memory for that is bounded, so not always. */
-int64_t writer_intern(struct writer *writer, enum table table, const struct cell *values,
-                      size_t count);
-/* The id that writer_intern gave these values lately, or 0. They may be fewer than a row has. */
-int64_t writer_recall(struct writer *writer, enum table table, const struct cell *key,
-                      size_t count);
-void writer_remember(struct writer *writer, enum table table, const struct cell *key, size_t count,
-                     int64_t id);
+/* The id for the next row of a table whose first column counts its rows. */
+int64_t writer_next_id(const struct writer *writer, enum table table);
+
+/* Each gives these columns of the row with an id, and 0 for NULL. */
+enum lookup_of_row {
+    FIND_LAUNCH,   /* range, attribution */
+    FIND_RANGE,    /* name, parent, start */
+    FIND_UNMATCHED /* duration */
+};
+
+#define FOUND_COLUMNS 3
+
+bool writer_find(struct writer *writer, enum lookup_of_row what, int64_t id,
+                 int64_t found[FOUND_COLUMNS]);
 /* A copy of a stored string for the caller to free, or NULL. */
 char *writer_read_string(struct writer *writer, int64_t id);
 
@@ -69,7 +83,7 @@ int writer_commit(struct writer *writer, int64_t now, struct failure *failure);
 void writer_recover(struct writer *writer);
 /* The store's size as of the last commit. */
 uint64_t writer_bytes(const struct writer *writer);
-/* About 4 MiB at most, unless readers keep the log from starting again. */
-uint64_t writer_log_bytes(const struct writer *writer);
+/* Readers have kept the log from starting again, and it has grown to a quarter of the limit. */
+bool writer_log_is_too_long(const struct writer *writer);
 /* How many rows were appended to a table. */
 uint64_t writer_count(const struct writer *writer, enum table table);

@@ -13,6 +13,7 @@
 
 struct CUgraph_st {
     uint32_t id;
+    bool seen;
     size_t count;
     struct double_work nodes[MAX_NODES];
 };
@@ -254,17 +255,25 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags) {
     *exec = (CUgraphExec)graph;
+    graph->seen = double_tool != NULL;
     return CUDA_SUCCESS;
 }
 
 static void launch_graph(CUgraphExec exec, CUstream stream) {
     CUgraph graph = (CUgraph)exec;
+    int64_t start_ns = MAX(monotonic_ns() + QUEUE_NS, resolve(stream)->busy_until_ns);
     for (uint32_t i = 0; i < graph->count; i++) {
         struct double_work work = graph->nodes[i];
         work.graph = graph->id;
         work.node = i;
         submit(stream, work);
     }
+    const struct double_tool *tool = double_tool;
+    if (tool)
+        tool->work(&(struct double_work){CUPTI_ACTIVITY_KIND_GRAPH_TRACE, .device = current_device,
+                                         .stream = resolve(stream)->id, .graph = graph->id,
+                                         .graph_was_seen = graph->seen, .start_ns = start_ns,
+                                         .end_ns = resolve(stream)->busy_until_ns});
 }
 
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {

@@ -4,6 +4,7 @@
 #include "base.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/queue.h>
 
 extern const char h100_records_txt[];
@@ -24,6 +25,7 @@ union activity {
     CUpti_ActivityMemcpyPtoP4 peer_copy;
     CUpti_ActivityMemset4 memset;
     CUpti_ActivityMemory4 memory;
+    CUpti_ActivityGraphTrace2 graph;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -77,6 +79,8 @@ static size_t size_of(CUpti_ActivityKind kind) {
         return sizeof(CUpti_ActivityMemcpyPtoP4);
     case CUPTI_ACTIVITY_KIND_MEMSET:
         return sizeof(CUpti_ActivityMemset4);
+    case CUPTI_ACTIVITY_KIND_GRAPH_TRACE:
+        return sizeof(CUpti_ActivityGraphTrace2);
     default:
         return old ? sizeof(CUpti_ActivityMemory3) : sizeof(CUpti_ActivityMemory4);
     }
@@ -125,6 +129,11 @@ static union activity describe(const struct double_work *work, uint32_t correlat
         PLACE(made.memset, work);
         made.memset.bytes = work->bytes;
         return made;
+    case CUPTI_ACTIVITY_KIND_GRAPH_TRACE:
+        made.graph = (CUpti_ActivityGraphTrace2){
+            work->kind,   correlation_id, timestamp(work->start_ns), timestamp(work->end_ns),
+            work->device, work->graph,    work->device + 1,          work->stream};
+        return made;
     default:
         made = real_memory;
         made.memory.memoryOperationType = work->operation;
@@ -148,6 +157,11 @@ static struct buffer *buffer_with_room(size_t size) {
 }
 
 void activity_add(const struct double_work *work, uint32_t correlation_id) {
+    bool whole = work->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
+    if (work->graph && whole != enabled[CUPTI_ACTIVITY_KIND_GRAPH_TRACE])
+        return;
+    if (whole && !work->graph_was_seen)
+        raise(SIGSEGV);
     if (!enabled[work->kind]) {
         graph_ran_while_disabled |= work->graph && was_disabled;
         return;
@@ -176,6 +190,10 @@ static void blank_unfinished(struct buffer *buffer, uint64_t now) {
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
             if (kernel->end > now)
                 kernel->start = kernel->end = 0;
+        } else if (record->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) {
+            CUpti_ActivityGraphTrace2 *graph = (CUpti_ActivityGraphTrace2 *)record;
+            if (graph->end > now)
+                graph->start = graph->end = 0;
         } else if (record->kind != CUPTI_ACTIVITY_KIND_MEMORY2 && copy->end > now) {
             copy->start = copy->end = 0;
         }

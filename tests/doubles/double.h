@@ -46,6 +46,7 @@ struct double_work {
     uint32_t stream;
     uint32_t graph;
     uint32_t node;
+    bool graph_was_seen; /* by a tool, when it was made */
     uint32_t grid_x;
     uint32_t block_x;
     int64_t start_ns;

@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from harness import ROOT, read_line, wait_until
+from harness import ROOT, children, read_line, wait_until
 from jobs import check_graph_launches, finish_job, trace_graph_launches, wait_for_release
 
 ROUNDS = int(os.environ.get("GPUD_ROUNDS", "50"))
@@ -93,4 +93,28 @@ def test_the_job_outlives_a_killed_daemon(node, workload):
     print(f"{stored} kernels seen before the kill, {node.value(count)} in the interrupted store")
     wait_until(lambda: node.is_connected(job.pid), "the job finds the new daemon")
     wait_for_release(node, job.pid)
+    finish_job(job)
+
+
+@pytest.mark.parametrize("in_pytorch", [False, True])
+def test_whole_graphs_do_no_harm_to_a_release_or_a_later_session(node, workload, torch, in_pytorch):
+    node.start_daemon()
+    script = ROOT / "tests/workloads/replay_torch.py"
+    command = ["python3", script] if in_pytorch else [workload, "replay", 4, "capture"]
+    job = node.spawn(node.gpuctl, "run", "-q", "--graphs", "whole", "--", *command)
+    assert read_line(job) == "ready"
+    [pid] = children(job.pid)
+    wait_until(lambda: node.value("SELECT count(*) > 100 FROM graphs"), "graphs show")
+    node.ctl("stop", "-q", pid)
+    launches = "SELECT count(*) FROM api_calls WHERE name = 'cuGraphLaunch'"
+    timed = "SELECT count(*) FROM graphs WHERE range_name = 'replay' AND start_ns >= launch_ns"
+    assert node.value(timed) == node.value(launches)
+    assert node.value("SELECT count(*) FROM kernels WHERE graph_id") == 0
+    assert node.sql("SELECT * FROM losses") == []
+
+    for _ in range(3):
+        wait_for_release(node, pid)
+        node.ctl("start", "--graphs", "whole", pid)
+        wait_until(lambda: node.value("SELECT count(*) FROM kernels WHERE graph_id"), "nodes show")
+        assert "timed by node" in node.ctl("stop", "-q", pid).stderr
     finish_job(job)

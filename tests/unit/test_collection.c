@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include "quick_clock.h"
+
 #include "cupti/clock.h"
 #include "cupti/window.h"
 #include "text.h"
@@ -77,8 +79,21 @@ static void a_call_that_is_overtaken_by_the_close_is_left_out_with_its_work(void
     window_clear();
 }
 
+static void the_quick_clock_keeps_within_a_microsecond_of_the_real_one(void **state) {
+    struct quick_clock clock = {0};
+    int64_t latest_ns = 0;
+    for (int64_t end_ns = monotonic_ns() + 200 * NS_PER_MS; latest_ns < end_ns;) {
+        quick_clock_calibrate();
+        int64_t before_ns = monotonic_ns();
+        int64_t now_ns = quick_clock_read(&clock);
+        assert_in_range(now_ns, MAX(before_ns - NS_PER_US, latest_ns), monotonic_ns() + NS_PER_US);
+        latest_ns = now_ns;
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_quick_clock_keeps_within_a_microsecond_of_the_real_one),
         cmocka_unit_test(a_call_that_is_overtaken_by_the_close_is_left_out_with_its_work),
         cmocka_unit_test(correlation_ids_widen_across_the_wrap_in_both_directions),
         cmocka_unit_test(work_counts_by_when_it_was_launched_not_by_when_it_ran),

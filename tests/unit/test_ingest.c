@@ -1,50 +1,11 @@
 #include "unit.h"
 
-#include "ingest/source.h"
-#include "pool.h"
+#include "pool_reader.h"
+#include "rig.h"
 
 #define LAUNCHES 500
 
-struct rig {
-    struct trace trace;
-    struct pool *pool;
-    struct source *source;
-    struct pool_writer writers[2];
-};
-
-static void open_rig(struct rig *rig, const char *directory) {
-    struct failure failure;
-    Gpud__SessionInfo session = GPUD__SESSION_INFO__INIT;
-    session.id = 1;
-    *rig = (struct rig){.trace.limit_bytes = UINT64_MAX};
-    assert_ok(writer_new(directory, &session, &rig->trace.writer, &failure));
-    AUTO_CLOSE int fd = pool_create(64, &rig->pool);
-    assert_ok(source_new(&rig->trace, 3, fd, &rig->source));
-    for (uint32_t i = 0; i < ARRAY_SIZE(rig->writers); i++)
-        rig->writers[i] = (struct pool_writer){rig->pool, i + 1};
-}
-
-static void put(struct pool_writer *writer, union record record) {
-    union record *place = pool_writer_reserve(writer, 1, 0);
-    assert_non_null(place);
-    *place = record;
-    pool_writer_publish(writer, 1);
-}
-
-static sqlite3 *close_rig(struct rig *rig) {
-    struct failure failure;
-    source_finish(rig->source, DEPARTURE_STOPPED, 1);
-    assert_ok(trace_commit(&rig->trace, &failure));
-    source_free(rig->source);
-    pool_unmap(rig->pool);
-    return writer_finish(rig->trace.writer);
-}
-
-static int64_t ask(sqlite3 *db, const char *sql) {
-    int64_t value = -1;
-    assert_ok(database_integer(db, sql, &value));
-    return value;
-}
+#define PUT(rig, writer, ...) rig_put(rig, writer, &(union record){__VA_ARGS__}, 1)
 
 /* The range's, the launch's and the kernel's times all say which of them belong together. */
 static union record part_of_launch(uint64_t number, uint32_t part) {
@@ -62,7 +23,7 @@ static union record part_of_launch(uint64_t number, uint32_t part) {
 
 static void kernels_find_their_ranges_in_any_order_of_arrival(void **state) {
     struct rig rig;
-    open_rig(&rig, *state);
+    rig_open(&rig, *state, 1, 64);
     uint32_t order[3 * LAUNCHES];
     uint64_t seed = 1;
     for (uint32_t i = 0; i < ARRAY_SIZE(order); i++) {
@@ -71,53 +32,82 @@ static void kernels_find_their_ranges_in_any_order_of_arrival(void **state) {
         order[other] = i;
     }
     for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
-        put(&rig.writers[next_random(&seed) % 2], part_of_launch(order[i] / 3 + 1, order[i] % 3));
+        union record part = part_of_launch(order[i] / 3 + 1, order[i] % 3);
+        rig_put(&rig, next_random(&seed) % 2, &part, 1);
         if (next_random(&seed) % 50 == 0)
             source_read(rig.source);
     }
-    put(&rig.writers[0], part_of_launch(LAUNCHES + 1, 2));
+    union record stray = part_of_launch(LAUNCHES + 1, 2);
+    rig_put(&rig, 0, &stray, 1);
 
-    AUTO_CLOSE_DB sqlite3 *db = close_rig(&rig);
-    assert_int_equal(ask(db, "SELECT count(*) FROM kernels k JOIN ranges r ON r.id = k.range_id "
+    AUTO_CLOSE_DB sqlite3 *db = rig_close(&rig);
+    assert_int_equal(rig_ask(db,
+                             "SELECT count(*) FROM kernels k JOIN ranges r ON r.id = k.range_id "
                              "WHERE k.start_ns = r.start_ns + 2 AND k.launch_ns = r.start_ns + 1"),
                      LAUNCHES);
-    assert_int_equal(ask(db, "SELECT count(*) FROM kernels WHERE attribution IS NULL"), 1);
+    assert_int_equal(rig_ask(db, "SELECT count(*) FROM kernels WHERE attribution IS NULL"), 1);
 }
 
 static void an_end_that_is_read_before_its_beginning_still_closes_the_range(void **state) {
     struct rig rig;
-    open_rig(&rig, *state);
-    put(&rig.writers[0], (union record){.event = {RECORD_RANGE_END, .time_ns = 30, .id = 1}});
-    put(&rig.writers[1], (union record){.event = {RECORD_RANGE_BEGIN, .time_ns = 10, .id = 1}});
-    AUTO_CLOSE_DB sqlite3 *db = close_rig(&rig);
-    assert_int_equal(ask(db, "SELECT duration_ns FROM ranges"), 20);
+    rig_open(&rig, *state, 1, 64);
+    PUT(&rig, 0, .event = {RECORD_RANGE_END, .time_ns = 30, .id = 1});
+    PUT(&rig, 1, .event = {RECORD_RANGE_BEGIN, .time_ns = 10, .id = 1});
+    AUTO_CLOSE_DB sqlite3 *db = rig_close(&rig);
+    assert_int_equal(rig_ask(db, "SELECT duration_ns FROM ranges"), 20);
+}
+
+static void an_end_waits_for_a_beginning_that_is_many_turns_behind(void **state) {
+    struct rig rig;
+    rig_open(&rig, *state, 1, 1024);
+    PUT(&rig, 0, .event = {RECORD_MARK});
+    for (int i = 0; i < 5 * SOURCE_TURN_CELLS; i++)
+        PUT(&rig, 1, .event = {RECORD_MARK});
+    PUT(&rig, 1, .event = {RECORD_RANGE_BEGIN, .time_ns = 10, .id = 1});
+    PUT(&rig, 0, .event = {RECORD_RANGE_END, .time_ns = 30, .id = 1});
+    AUTO_CLOSE_DB sqlite3 *db = rig_close(&rig);
+    assert_int_equal(rig_ask(db, "SELECT duration_ns FROM ranges"), 20);
+}
+
+static void threads_beyond_the_allowance_are_a_loss(void **state) {
+    struct rig rig;
+    rig_open(&rig, *state, 1, 64);
+    rig.allowance.limit_bytes = 3 * sizeof(struct pool_stream);
+    for (size_t writer = 0; writer < 4; writer++)
+        PUT(&rig, writer, .event = {RECORD_MARK});
+    AUTO_CLOSE_DB sqlite3 *db = rig_close(&rig);
+    assert_int_equal(rig_ask(db, "SELECT count(*) FROM marks"), 2);
+    assert_int_equal(rig_ask(db, "SELECT count(*) FROM losses WHERE reason = 'refused'"), 1);
+    assert_true(rig_ask(db, "SELECT message LIKE '%memory_per_user%' FROM diagnostics"));
 }
 
 static void garbage_in_a_pool_is_counted_and_leaves_the_store_sound(void **state) {
     struct rig rig;
-    open_rig(&rig, *state);
+    rig_open(&rig, *state, 1, 64);
     uint64_t seed = 2;
     for (int i = 0; i < 10000; i++) {
         union record record;
         for (size_t byte = 0; byte < RECORD_BYTES; byte++)
             record.bytes[byte] = next_random(&seed) % 2 ? (uint8_t)next_random(&seed) : 0;
         record.type = (uint8_t)(next_random(&seed) % (RECORD_TYPE_COUNT + 2));
-        put(&rig.writers[0], record);
+        rig_put(&rig, 0, &record, 1);
     }
     source_read(rig.source);
     for (uint32_t i = 0; i < 64; i++)
         pool_chunk(rig.pool, i)->published = next_random(&seed) * 3;
 
-    AUTO_CLOSE_DB sqlite3 *db = close_rig(&rig);
-    assert_true(ask(db, "SELECT sum(count) FROM losses WHERE reason = 'malformed'") > 1000);
-    assert_true(ask(db, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"));
-    assert_int_equal(ask(db, "SELECT count(*) FROM ranges WHERE process_id != 3"), 0);
+    AUTO_CLOSE_DB sqlite3 *db = rig_close(&rig);
+    assert_true(rig_ask(db, "SELECT sum(count) FROM losses WHERE reason = 'malformed'") > 1000);
+    assert_true(rig_ask(db, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"));
+    assert_int_equal(rig_ask(db, "SELECT count(*) FROM ranges WHERE process_id != 3"), 0);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         test_in_scratch(kernels_find_their_ranges_in_any_order_of_arrival),
         test_in_scratch(an_end_that_is_read_before_its_beginning_still_closes_the_range),
+        test_in_scratch(an_end_waits_for_a_beginning_that_is_many_turns_behind),
+        test_in_scratch(threads_beyond_the_allowance_are_a_loss),
         test_in_scratch(garbage_in_a_pool_is_counted_and_leaves_the_store_sound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

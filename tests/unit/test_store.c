@@ -42,7 +42,14 @@ static void a_user_over_their_share_pays_before_others_do(void **state) {
     for (int i = 0; i < 4; i++)
         add_session(*state, 2, 100, HOUR_NS);
     assert_left_after(*state, (struct retention){300, 200, UINT32_MAX}, "145");
-    assert_left_after(*state, (struct retention){200, 200, UINT32_MAX}, "45");
+    assert_left_after(*state, (struct retention){200, 200, UINT32_MAX}, "15");
+}
+
+static void the_total_costs_nothing_to_a_user_within_an_equal_share(void **state) {
+    add_session(*state, 1, 100, HOUR_NS);
+    add_session(*state, 2, 100, HOUR_NS);
+    add_session(*state, 2, 300, NS_PER_S);
+    assert_left_after(*state, (struct retention){300, 1000, UINT32_MAX}, "13");
 }
 
 static void live_sessions_and_one_just_ended_outlast_any_limit(void **state) {
@@ -80,7 +87,7 @@ static void a_failed_allocation_commits_all_or_nothing(void **state) {
     for (bool reached = true; reached;) {
         struct writer *writer;
         session.id++;
-        assert_ok(writer_new(*state, &session, &writer, &failure));
+        assert_ok(writer_new(*state, &session, UINT64_MAX, &writer, &failure));
         allocations_left = (int)session.id - 1;
         for (int row = 0; row < 3; row++)
             WRITER_APPEND(writer, TABLE_CLOCKS, cell_integer(1), cell_integer(row), NULL_CELL);
@@ -105,6 +112,7 @@ int main(void) {
 
     const struct CMUnitTest tests[] = {
         test_in_scratch(a_user_over_their_share_pays_before_others_do),
+        test_in_scratch(the_total_costs_nothing_to_a_user_within_an_equal_share),
         test_in_scratch(live_sessions_and_one_just_ended_outlast_any_limit),
         test_in_scratch(only_a_session_without_a_writer_is_taken_for_abandoned),
         test_in_scratch(a_failed_allocation_commits_all_or_nothing),

@@ -1,0 +1,45 @@
+/* CLOCK_MONOTONIC for a thread's events, at a third of the cost when they come close together.
+ *
+ * A thread reads the real clock, and for the next 100 us adds to that from the processor's cycle
+ * counter. This is on only while the kernel itself keeps time by that counter, and its rate has
+ * been steady to 100 parts in a million. So a time is off by a few tens of nanoseconds at most,
+ * unless the clock's rate was changed in the last moment, and a thread's times never go back. */
+#pragma once
+
+#include "base.h"
+
+#include <stdatomic.h>
+
+#define QUICK_CLOCK_RATE_SHIFT 24
+
+/* One thread's. It starts zeroed. */
+struct quick_clock {
+    uint64_t cycles;
+    uint64_t good_for_cycles; /* 0 while it is off */
+    uint64_t rate;            /* nanoseconds a cycle, shifted */
+    int64_t time_ns;
+    int64_t latest_ns;
+};
+
+/* From the session's thread, every now and then. */
+void quick_clock_calibrate(void);
+
+int64_t quick_clock_read_slowly(struct quick_clock *clock);
+
+INLINE uint64_t quick_clock_cycles(void) {
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return 0;
+#endif
+}
+
+INLINE int64_t quick_clock_read(struct quick_clock *clock) {
+    uint64_t cycles = clock->good_for_cycles ? quick_clock_cycles() - clock->cycles : 0;
+    int64_t now_ns =
+        cycles < clock->good_for_cycles
+            ? clock->time_ns + (int64_t)(cycles * clock->rate >> QUICK_CLOCK_RATE_SHIFT)
+            : quick_clock_read_slowly(clock);
+    clock->latest_ns = MAX(clock->latest_ns, now_ns);
+    return clock->latest_ns;
+}
