@@ -10,6 +10,14 @@ target_include_directories(client_objects PUBLIC . include)
 target_link_libraries(client_objects PUBLIC client_proto dep::nvidia dep::xxhash)
 target_compile_options(client_objects PRIVATE -fvisibility=hidden -fno-plt)
 
+# A launch's way through the library crosses many modules, and is built as one function.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_lto)
+if(has_lto AND NOT GPUD_SANITIZE)
+  target_compile_options(client_objects PRIVATE -flto)
+  target_link_options(client_objects INTERFACE -flto=auto)
+endif()
+
 add_library(libgpud SHARED exports.c)
 set_target_properties(libgpud PROPERTIES
   OUTPUT_NAME gpud SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libgpud.map)

@@ -55,12 +55,15 @@ bool backpressure_wait_for_room(struct pool_writer *writer) {
     return advanced;
 }
 
-void backpressure_hold_launcher(void) {
-    /* Relaxed: a launch more or less does not matter. */
-    if (atomic_load_explicit(&waiting_threads, memory_order_relaxed) <= 0)
-        return;
+COLD static void wait_for_others(void) {
     BORROW_THREAD();
     int64_t deadline_ns = monotonic_ns() + STALL_NS;
     while (wanted && waiting_threads > 0 && monotonic_ns() < deadline_ns)
         nap_ns(NAP_NS);
+}
+
+void backpressure_hold_launcher(void) {
+    /* Relaxed: a launch more or less does not matter. */
+    if (atomic_load_explicit(&waiting_threads, memory_order_relaxed) > 0)
+        wait_for_others();
 }

@@ -24,7 +24,7 @@ struct quick_clock {
 /* From the session's thread, every now and then. */
 void quick_clock_calibrate(void);
 
-int64_t quick_clock_read_slowly(struct quick_clock *clock);
+__attribute__((noinline)) int64_t quick_clock_read_slowly(struct quick_clock *clock);
 
 INLINE uint64_t quick_clock_cycles(void) {
 #ifdef __x86_64__

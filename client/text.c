@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-struct text text_of_bytes(const char *bytes, size_t length) {
+__attribute__((noinline)) struct text text_of_bytes(const char *bytes, size_t length) {
     if (!bytes)
         return (struct text){0};
     bool truncated = length > NAME_MAX_BYTES;

@@ -95,11 +95,22 @@ static atomic_bool saw_graph;
 static _Atomic enum call_selection selected;
 
 /* A call between its two callbacks. A runtime call has driver calls inside it. */
-static __thread struct open_call {
+struct open_call {
     uint32_t ticket; /* window_begin_call's; 0 if the call is not recorded */
     struct record_call record;
-} open_driver_call, open_runtime_call;
-static __thread uint64_t last_launch_id;
+};
+
+struct caller {
+    struct open_call driver_call;
+    uint64_t last_launch_id;
+    struct open_call runtime_call;
+};
+
+/* Opaque to the compiler, which would otherwise look the address up again at each use. */
+__attribute__((noinline)) static struct caller *own_caller(void) {
+    static __thread struct caller caller;
+    return &caller;
+}
 
 /* Returns whether the call was under way, and has not been given up on. */
 static bool return_ticket(struct open_call *call) {
@@ -108,8 +119,8 @@ static bool return_ticket(struct open_call *call) {
     return wanted;
 }
 
-static void begin_call(struct open_call *call, const struct call_family *family,
-                       const CUpti_CallbackData *data) {
+static void begin_call(struct caller *caller, struct open_call *call,
+                       const struct call_family *family, const CUpti_CallbackData *data) {
     uint64_t id = window_note_call(data->correlationId);
     /* The call before this may have had no exit callback. */
     return_ticket(call);
@@ -122,20 +133,20 @@ static void begin_call(struct open_call *call, const struct call_family *family,
     call->record =
         (struct record_call){RECORD_CALL, family->role, .correlation_id = id, .stream = UNKNOWN_ID};
     call->record.attribution = ranges_attribute(recorder, &call->record.range_id);
-    call->record.start_ns = monotonic_ns();
+    call->record.start_ns = recorder_now(recorder);
     if (family->role != CALL_LAUNCH)
         return;
 
     /* The driver calls inside one runtime call share its id. The first stands for them all. */
     uint64_t launch_id = (uint64_t)recorder_generation(recorder) << ID_BITS | id;
-    if (launch_id == last_launch_id)
+    if (launch_id == caller->last_launch_id)
         call->record.role = CALL_OTHER;
     else
         skew_note_launch(id, call->record.start_ns);
-    last_launch_id = launch_id;
+    caller->last_launch_id = launch_id;
 }
 
-static uint32_t waiting_stream(const CUpti_CallbackData *data) {
+COLD static uint32_t waiting_stream(const CUpti_CallbackData *data) {
     BORROW_THREAD();
     CUstream stream = stream_of_wait(data->functionParams);
     bool per_thread = strstr(data->functionName, "_ptsz") != NULL;
@@ -145,27 +156,29 @@ static uint32_t waiting_stream(const CUpti_CallbackData *data) {
                : UNKNOWN_ID;
 }
 
-static void finish_call(struct open_call *call, const CUpti_CallbackData *data, int result) {
+/* Returns when the call ended, or 0 if it is not recorded. */
+static int64_t finish_call(struct open_call *call, const CUpti_CallbackData *data, int result) {
     if (!call->ticket || (uint32_t)call->record.correlation_id != data->correlationId)
-        return;
-    call->record.end_ns = monotonic_ns();
-    call->record.result = result;
-    if (result == 0 &&
-        (call->record.role == CALL_SYNC_STREAM || call->record.role == CALL_STREAM_WAIT))
-        call->record.stream = waiting_stream(data);
-
+        return 0;
     /* Entered first, so that a session that sees no call under way waits for this record. */
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_API_CALL);
     if (!return_ticket(call) || !recorder)
-        return;
+        return 0;
+    int64_t end_ns = recorder_now(recorder);
+    if (result == 0 &&
+        (call->record.role == CALL_SYNC_STREAM || call->record.role == CALL_STREAM_WAIT))
+        call->record.stream = waiting_stream(data);
     struct text text = text_of_hot(data->functionName);
     uint16_t name = recorder_name(recorder, NAME_MAIN, &text);
     union record *record = recorder_claim(recorder, RECORD_CALL);
     if (!record)
-        return;
+        return end_ns;
     record->call = call->record;
     record->call.name = name;
+    record->call.result = result;
+    record->call.end_ns = end_ns;
     recorder_publish(recorder);
+    return end_ns;
 }
 
 static void end_capture(void) {
@@ -175,7 +188,7 @@ static void end_capture(void) {
         continue;
 }
 
-static void apply_effect(enum effect effect, CUresult result) {
+COLD static void apply_effect(enum effect effect, CUresult result) {
     switch (effect) {
     case EFFECT_BEGIN_CAPTURE:
         if (result == CUDA_SUCCESS)
@@ -206,17 +219,19 @@ static void note_stream(CUcontext context, CUstream stream, bool recorded) {
 }
 
 static void on_driver_call(const struct call_family *family, const CUpti_CallbackData *data) {
-    gate_note_thread(data->callbackSite == CUPTI_API_ENTER);
+    struct caller *caller = own_caller();
     if (data->callbackSite == CUPTI_API_ENTER) {
-        begin_call(&open_driver_call, family, data);
+        gate_note_entry();
+        begin_call(caller, &caller->driver_call, family, data);
         return;
     }
     CUresult result = data->functionReturnValue ? *(const CUresult *)data->functionReturnValue : 0;
-    bool recorded = open_driver_call.ticket != 0;
-    finish_call(&open_driver_call, data, (int)result);
+    bool recorded = caller->driver_call.ticket != 0;
+    gate_note_exit(finish_call(&caller->driver_call, data, (int)result));
     if (family->stream_of && result == CUDA_SUCCESS)
         note_stream(data->context, family->stream_of(data->functionParams), recorded);
-    apply_effect(family->effect, result);
+    if (family->effect > EFFECT_LAUNCH)
+        apply_effect(family->effect, result);
     if ((family->stream_of == stream_of_graph || family->effect == EFFECT_END_CAPTURE) &&
         !saw_graph)
         saw_graph = true;
@@ -234,18 +249,20 @@ static void on_driver_call(const struct call_family *family, const CUpti_Callbac
     gate_pass();
 }
 
-static void on_runtime_call(const CUpti_CallbackData *data) {
+COLD static void on_runtime_call(const CUpti_CallbackData *data) {
+    struct caller *caller = own_caller();
     if (data->callbackSite == CUPTI_API_ENTER) {
-        begin_call(&open_runtime_call, &any_other_call, data);
+        begin_call(caller, &caller->runtime_call, &any_other_call, data);
         return;
     }
     /* A few return something other than an error code. */
     bool has_result = data->functionReturnValue && !strstr(data->functionName, "cudaGetError") &&
                       !strstr(data->functionName, "cudaCreateChannelDesc");
-    finish_call(&open_runtime_call, data, has_result ? *(const int *)data->functionReturnValue : 0);
+    finish_call(&caller->runtime_call, data,
+                has_result ? *(const int *)data->functionReturnValue : 0);
 }
 
-static void on_state(CUpti_CallbackId id, const CUpti_StateData *state) {
+COLD static void on_state(CUpti_CallbackId id, const CUpti_StateData *state) {
     BORROW_THREAD();
     const char *message = state->notification.message ? state->notification.message : "no message";
     bool fatal = id == CUPTI_CBID_STATE_FATAL_ERROR;
@@ -256,9 +273,11 @@ static void on_state(CUpti_CallbackId id, const CUpti_StateData *state) {
         collector_on_fatal_error();
 }
 
-/* Whatever below this may wait or call the kernel borrows the thread itself: few calls do. */
-static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                                 const void *data) {
+/* Whatever below this may wait or call the kernel borrows the thread itself: few calls do.
+ * The driver's code has pushed ours out of the cache by each call, so the usual way through is
+ * built as one straight function, across modules, with the rest COLD. */
+HOT static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                     const void *data) {
     if (domain == CUPTI_CB_DOMAIN_STATE)
         on_state(id, data);
     else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)

@@ -299,7 +299,7 @@ void collector_on_cuda_init(void) {
     pthread_mutex_unlock(&lock);
 }
 
-void collector_on_call_exit(bool launched, bool synchronised) {
+COLD static void on_call_exit_without_session(bool launched, bool synchronised) {
     bool releasing = (launched || synchronised) && release_is_due(synchronised);
     if ((!releasing && state != STATE_EXITING) || pthread_mutex_trylock(&lock) != 0)
         return;
@@ -312,6 +312,11 @@ void collector_on_call_exit(bool launched, bool synchronised) {
         handle(EVENT_CUPTI_GONE, 0);
     }
     pthread_mutex_unlock(&lock);
+}
+
+void collector_on_call_exit(bool launched, bool synchronised) {
+    if (state != STATE_TRACING)
+        on_call_exit_without_session(launched, synchronised);
 }
 
 void collector_on_profiler_call(bool start) {

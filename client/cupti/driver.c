@@ -28,6 +28,7 @@ static const struct symbol symbols[] = {
 };
 
 static __thread bool in_own_call;
+static atomic_int own_calls; /* on any thread: cheaper to ask, and nearly always 0 */
 
 static const struct driver *find_driver(void) {
     static struct driver driver;
@@ -47,15 +48,21 @@ static const struct driver *find_driver(void) {
     return &driver;
 }
 
+static void begin_own_call(void) {
+    own_calls++;
+    in_own_call = true;
+}
+
 static bool finish_own_call(CUresult result) {
     in_own_call = false;
+    own_calls--;
     return result == CUDA_SUCCESS;
 }
 
-#define SUCCEEDS(call) (in_own_call = true, finish_own_call(call))
+#define SUCCEEDS(call) (begin_own_call(), finish_own_call(call))
 
 bool driver_call_is_ours(void) {
-    return in_own_call;
+    return own_calls && in_own_call;
 }
 
 bool driver_is_initialised(void) {
@@ -100,7 +107,7 @@ bool driver_record_devices(void) {
     return true;
 }
 
-bool driver_stream_is_capturing(void *stream) {
+COLD bool driver_stream_is_capturing(void *stream) {
     BORROW_THREAD();
     const struct driver *driver = find_driver();
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -35,7 +35,7 @@ static void make_key(void) {
     have_key = pthread_key_create(&thread_end_key, on_thread_end) == 0;
 }
 
-static void list_own(void) {
+COLD static struct cuda_thread *list_own(void) {
     BORROW_THREAD();
     pthread_once(&key_once, make_key);
     pid_t tid = (pid_t)syscall(SYS_gettid);
@@ -46,26 +46,41 @@ static void list_own(void) {
             pthread_setspecific(thread_end_key, own);
         }
     }
+    return own;
 }
 
-void gate_note_thread(bool entering) {
-    if (!own)
-        list_own();
-    /* Relaxed and coarse: this is compared with a span of many seconds. A thread never retires
-     * inside a call. */
-    atomic_store_explicit(own ? &own->seen_ns : &unlisted_seen_ns,
-                          own && entering ? IN_A_CALL : clock_ns(CLOCK_MONOTONIC_COARSE),
+/* Relaxed and coarse: this is compared with a span of many seconds. A thread never retires inside a
+ * call. */
+static void note_thread(bool entering, int64_t now_ns) {
+    struct cuda_thread *thread = own ? own : list_own();
+    int64_t seen_ns = thread && entering ? IN_A_CALL
+                      : now_ns           ? now_ns
+                                         : clock_ns(CLOCK_MONOTONIC_COARSE);
+    atomic_store_explicit(thread ? &thread->seen_ns : &unlisted_seen_ns, seen_ns,
                           memory_order_relaxed);
 }
 
-void gate_pass(void) {
-    /* The thread that closed the gate bounds this wait, but for cuptiFinalize itself. */
+void gate_note_entry(void) {
+    note_thread(true, 0);
+}
+
+void gate_note_exit(int64_t now_ns) {
+    note_thread(false, now_ns);
+}
+
+/* The thread that closed the gate bounds this wait, but for cuptiFinalize itself. */
+COLD static void wait_at_gate(void) {
+    BORROW_THREAD();
     for (uint32_t now = closing; now % 2; now = closing) {
-        BORROW_THREAD();
         if (own)
             own->waiting_for = now;
         nap_ns(50 * NS_PER_US);
     }
+}
+
+void gate_pass(void) {
+    if (closing % 2)
+        wait_at_gate();
 }
 
 void gate_close(void) {

@@ -15,8 +15,10 @@ enum gate_fill {
     GATE_OPEN_CALL /* a thread is inside CUDA */
 };
 
-/* From every callback, on the application's thread. gate_pass waits while the gate is closed. */
-void gate_note_thread(bool entering);
+/* From every callback, on the application's thread. `now_ns` is 0 if it is not at hand. gate_pass
+ * waits while the gate is closed. */
+void gate_note_entry(void);
+void gate_note_exit(int64_t now_ns);
 void gate_pass(void);
 
 /* For one thread at a time, from an exit callback. */

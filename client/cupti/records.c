@@ -211,7 +211,7 @@ bool records_any_presumed_running(void) {
     return presumed_count > 0;
 }
 
-void records_context_synchronised(uint32_t context) {
+COLD void records_context_synchronised(uint32_t context) {
     presume_ended(context, NULL);
 }
 

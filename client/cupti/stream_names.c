@@ -14,6 +14,7 @@ static struct named_stream {
     uint64_t driver_id;         /* tells it from a later stream at the same address */
     struct text *name;
 } streams[SLOTS];
+static atomic_bool any_named;
 
 static struct named_stream *slot_for(const void *stream, size_t probe) {
     return &streams[(((uintptr_t)stream * UINT64_C(0x9e3779b97f4a7c15) >> 32) + probe) % SLOTS];
@@ -35,6 +36,7 @@ void stream_names_set(void *stream, const struct text *name) {
     slot->driver_id = driver_id;
     slot->name = copy;
     slot->unrecorded = stream;
+    any_named = true;
     client_unlock();
     free(replaced);
 }
@@ -47,7 +49,7 @@ void stream_names_reset(void) {
     client_unlock();
 }
 
-static void record_name(struct named_stream *slot, CUcontext context, CUstream stream) {
+COLD static void record_name(struct named_stream *slot, CUcontext context, CUstream stream) {
     BORROW_THREAD();
     uint64_t driver_id;
     uint32_t id;
@@ -66,7 +68,7 @@ static void record_name(struct named_stream *slot, CUcontext context, CUstream s
 }
 
 void stream_names_note_use(CUcontext context, CUstream stream) {
-    for (size_t probe = 0; probe < PROBES && stream; probe++) {
+    for (size_t probe = 0; probe < PROBES && stream && any_named; probe++) {
         struct named_stream *slot = slot_for(stream, probe);
         /* Relaxed: record_name looks again under the lock. */
         if (atomic_load_explicit(&slot->unrecorded, memory_order_relaxed) == stream)

@@ -41,7 +41,7 @@ uint64_t window_note_call(uint32_t correlation_id) {
 /* The driver calls inside one runtime call share its id, and the first decides for them all. */
 static __thread uint64_t latest_begun_id;
 
-static uint32_t turn_away(uint64_t id) {
+COLD static uint32_t turn_away(uint64_t id) {
     if (id > closed_to_id || id == latest_begun_id)
         return 0;
     client_lock();

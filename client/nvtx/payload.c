@@ -344,8 +344,9 @@ static void put_payload(struct reading *reading, const nvtxPayloadData_t *payloa
     }
 }
 
-void payload_read(const struct domain *domain, const nvtxPayloadData_t *payloads, size_t count,
-                  struct payload_buffer *buffer, struct event *event) {
+__attribute__((noinline)) void payload_read(const struct domain *domain,
+                                            const nvtxPayloadData_t *payloads, size_t count,
+                                            struct payload_buffer *buffer, struct event *event) {
     if (!payloads || !count)
         return;
     struct reading reading = {domain, event, buffer->bytes};
