@@ -38,10 +38,7 @@ int daemon_link_open(struct daemon_link *link, const char *socket_path, struct f
     struct endpoint endpoint;
     endpoint_resolve(&endpoint, socket_path);
     daemon_link_close(link);
-    int64_t deadline_ns = monotonic_ns() + GREETING_S * NS_PER_S;
-    int fd;
-    while ((fd = endpoint_connect(&endpoint)) == -EAGAIN && monotonic_ns() < deadline_ns)
-        nap_ns(10 * NS_PER_MS);
+    int fd = endpoint_connect(&endpoint, GREETING_S * NS_PER_S);
 
     const char *second = endpoint.count > 1 ? endpoint.paths[1] : "";
     if (fd == -ENOENT || fd == -ECONNREFUSED || fd == -ENOTDIR)

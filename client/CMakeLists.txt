@@ -15,7 +15,7 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT has_lto)
 if(has_lto AND NOT GPUD_SANITIZE)
   target_compile_options(client_objects PRIVATE -flto)
-  target_link_options(client_objects INTERFACE -flto=auto)
+  target_link_options(client_objects INTERFACE -flto=auto -fno-plt)
 endif()
 
 add_library(libgpud SHARED exports.c)

@@ -22,6 +22,7 @@
 
 /* Set by daemon_link_start, and then the thread's alone. */
 static struct endpoint endpoint;
+static struct ticket ticket; /* its session is 0 unless it is still to be joined */
 static char rank[32];
 static int socket_fd = -1;
 static struct stat socket_identity;
@@ -84,10 +85,6 @@ static int greet(int connected, bool joining) {
     return socket_fd < 0 ? -EPIPE : 0;
 }
 
-static int connect_to_daemon(bool joining) {
-    return greet(endpoint_connect(&endpoint), joining);
-}
-
 /* The helper waits for a NUL, or for the text of a refusal. */
 static void adopt_handed_socket(void) {
     static const char busy[] = "is in a session of another daemon; stop that first";
@@ -96,6 +93,7 @@ static void adopt_handed_socket(void) {
         frame_write(fd, (const uint8_t *)busy, strlen(busy), -1);
     } else if (fd >= 0 && frame_write(fd, (const uint8_t *)"", 1, -1) == 1) {
         disconnect();
+        ticket.session = 0;
         attached = true;
         greet(take_fd(&fd), false);
     }
@@ -148,6 +146,16 @@ static void join(uint64_t id, uint64_t token, const Gpud__Options *options) {
     error.code = -pool_fd;
     error.text = text;
     send_message(MESSAGE(ERROR, error, &error), -1);
+}
+
+/* A ticket is kept for as long as the daemon's queue is too full to present it. */
+static void connect_to_daemon(void) {
+    bool joining = ticket.session != 0;
+    int r = greet(endpoint_connect(&endpoint, joining ? SEND_NS : 0), joining);
+    if (r == 0 && joining)
+        join(ticket.session, ticket.token, &ticket.options);
+    if (r != -EAGAIN)
+        ticket.session = 0;
 }
 
 static void tell_presence(void) {
@@ -225,8 +233,8 @@ static void *run(void *unused) {
         adopt_handed_socket();
         int64_t now_ns = monotonic_ns();
         if (socket_fd < 0 && now_ns >= next_connect_ns) {
+            connect_to_daemon();
             next_connect_ns = now_ns + RECONNECT_NS;
-            connect_to_daemon(false);
         }
         if (now_ns >= next_check_ns) {
             next_check_ns = now_ns + NS_PER_S;
@@ -245,15 +253,9 @@ static void *run(void *unused) {
 
 static void join_from_environment(void) {
     const char *text = environment_get(ENV_SESSION);
-    struct ticket ticket;
-    if (!text || ticket_parse(text, &ticket) < 0)
-        return;
-    int r;
-    int64_t deadline_ns = monotonic_ns() + SEND_NS;
-    while ((r = connect_to_daemon(true)) == -EAGAIN && monotonic_ns() < deadline_ns)
-        nap_ns(NS_PER_MS);
-    if (r == 0)
-        join(ticket.session, ticket.token, &ticket.options);
+    ticket.session = 0;
+    if (text && ticket_parse(text, &ticket) == 0)
+        connect_to_daemon();
 }
 
 void daemon_link_start(void) {

@@ -14,7 +14,7 @@
 static int ask(const Gpud__Message *request, int64_t timeout_ns, Gpud__Message **reply) {
     BORROW_THREAD();
     int64_t deadline_ns = monotonic_ns() + timeout_ns;
-    AUTO_CLOSE int fd = endpoint_connect(daemon_link_endpoint());
+    AUTO_CLOSE int fd = endpoint_connect(daemon_link_endpoint(), timeout_ns);
     if (fd < 0)
         return fd;
 

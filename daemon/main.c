@@ -13,6 +13,7 @@
 
 #include <getopt.h>
 #include <libgen.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -206,6 +207,8 @@ static void prepare_process(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(022);
+    /* Fixed, or glibc would raise it, and keep what a flood or a session has freed. */
+    mallopt(M_MMAP_THRESHOLD, 512 << 10);
     /* Its count of memory takes a lock that all sessions would share. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     struct rlimit files;

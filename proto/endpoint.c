@@ -34,25 +34,40 @@ static int open_socket(const char *path, struct sockaddr_un *address) {
     return fd < 0 ? negative_errno() : fd;
 }
 
-static int connect_to(const char *path, bool trusted) {
+/* Only a connect that blocks has a place in line. Trying again and again can fail for ever. */
+static int queue_for(int fd, const struct sockaddr_un *address, int64_t patience_ns) {
+    struct timeval limit = {patience_ns / NS_PER_S, patience_ns % NS_PER_S / NS_PER_US};
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0 ||
+        fcntl(fd, F_SETFL, 0) < 0)
+        return -EAGAIN;
+    if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
+        return errno == EINTR ? -EAGAIN : negative_errno();
+    return fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : 0;
+}
+
+static int connect_to(const char *path, bool trusted, int64_t patience_ns) {
     struct sockaddr_un address;
     AUTO_CLOSE int fd = open_socket(path, &address);
     if (fd < 0)
         return fd;
+    int r = connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? negative_errno() : 0;
+    if (r == -EAGAIN && patience_ns >= NS_PER_US)
+        r = queue_for(fd, &address, patience_ns);
+    if (r < 0)
+        return r;
     struct ucred peer;
     socklen_t size = sizeof(peer);
-    if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return negative_errno();
     if (!trusted && peer.uid != 0 && peer.uid != geteuid())
         return -EPERM;
     return take_fd(&fd);
 }
 
-int endpoint_connect(const struct endpoint *endpoint) {
+int endpoint_connect(const struct endpoint *endpoint, int64_t patience_ns) {
     int error = -ENOENT;
     for (size_t i = 0; i < endpoint->count; i++) {
-        int fd = connect_to(endpoint->paths[i], endpoint->named);
+        int fd = connect_to(endpoint->paths[i], endpoint->named, patience_ns);
         if (fd >= 0 || fd == -EAGAIN)
             return fd;
         if (error == -ENOENT)
@@ -67,7 +82,7 @@ static int remove_dead_socket(const char *path) {
         return errno == ENOENT ? 0 : negative_errno();
     if (!S_ISSOCK(status.st_mode))
         return -ENOTSOCK;
-    AUTO_CLOSE int probe = connect_to(path, true);
+    AUTO_CLOSE int probe = connect_to(path, true, 0);
     if (probe != -ECONNREFUSED)
         return probe >= 0 || probe == -EAGAIN ? -EADDRINUSE : probe;
     return unlink(path) < 0 ? negative_errno() : 0;

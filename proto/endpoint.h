@@ -1,5 +1,5 @@
 /* Where the daemon is, how to reach it, and what `gpuctl run` tells a command through its
- * environment. Nothing here blocks; failures are negative errnos. */
+ * environment. Nothing here blocks unless it is told to; failures are negative errnos. */
 #pragma once
 
 #include "environment.h"
@@ -22,9 +22,9 @@ struct endpoint {
 /* `named_path` may be NULL. */
 void endpoint_resolve(struct endpoint *endpoint, const char *named_path);
 int endpoint_address(const char *path, struct sockaddr_un *address);
-/* Returns a non-blocking socket. -EAGAIN means that a daemon is there but its queue is full, and
- * -EPERM that the listener is neither root nor this user. */
-int endpoint_connect(const struct endpoint *endpoint);
+/* Returns a non-blocking socket. -EAGAIN means that a daemon is there but its queue stayed full
+ * for `patience_ns`, and -EPERM that the listener is neither root nor this user. */
+int endpoint_connect(const struct endpoint *endpoint, int64_t patience_ns);
 /* Binds and listens, replacing a dead socket but no other file and no live socket. */
 int endpoint_listen(const char *path, mode_t mode);
 

@@ -73,6 +73,7 @@ int frame_read(struct frame_reader *reader, int fd, Gpud__Message **message, int
         reader->body = malloc(size + 1);
     if (!reader->body)
         return -ENOMEM;
+    reader->body_bytes = size;
     r = fill(reader, fd, reader->body, FRAME_HEADER_BYTES, FRAME_HEADER_BYTES + size);
     if (r < 0)
         return r;

@@ -33,6 +33,7 @@ struct frame_reader {
     uint32_t have_bytes; /* of header and body together */
     uint8_t header[FRAME_HEADER_BYTES];
     uint8_t *body;
+    uint32_t body_bytes; /* 0 until the header has come */
     int passed_fd;
 };
 

@@ -10,6 +10,7 @@ endif()
 
 add_subdirectory(bench)
 add_subdirectory(doubles)
+add_subdirectory(fuzz)
 add_subdirectory(unit)
 
 foreach(puppet puppet puppet_linked)

@@ -172,6 +172,9 @@ class Node:
     def is_connected(self, pid):
         return (row := self.process(pid)) and row["reach"] in ("library", "attached")
 
+    def store(self, session):
+        return self.state / f"session-{session}.db"
+
     def holds_ms(self):
         """For each attach in the daemon's log, the longest that it held a thread."""
         return [float(ms) for ms in re.findall(r"for under ([\d.]+) ms", self.log.read_text())]

@@ -165,10 +165,13 @@ void records_choose_graphs(bool whole, bool from_first_call) {
                           "before it started, so --graphs whole needs a session that begins before "
                           "CUDA does, as under gpuctl run");
     else if (!whole && enabled[WHOLE_GRAPHS])
-        recorder_diagnose(
-            SEVERITY_WARNING,
-            "graphs are timed whole, and their kernels are not in the trace: an earlier session "
-            "asked for that, and CUPTI has not been released since (see gpuctl ps)");
+        recorder_diagnose(SEVERITY_WARNING,
+                          "graphs are timed whole, and their kernels are not in the trace: an "
+                          "earlier session asked for that, and it lasts until the process ends");
+}
+
+bool records_graphs_are_whole(void) {
+    return enabled[WHOLE_GRAPHS];
 }
 
 bool records_all_enabled(void) {

@@ -4,13 +4,14 @@
 #include "library.h"
 
 /* Enables each kind of record that is not on yet, and says in the trace which are missing. There is
- * no way to disable them: see release.h. Call these four under the collector's lock. */
+ * no way to disable them: see release.h. Call these five under the collector's lock. */
 void records_enable(void);
 /* Whole graphs are safe only if CUPTI has been there from the first CUDA call. The trace says so
  * if the choice cannot be met. */
 void records_choose_graphs(bool whole, bool from_first_call);
 void records_forget_enabled(void);
 bool records_all_enabled(void);
+bool records_graphs_are_whole(void);
 
 /* On whichever thread CUPTI returns the buffer. `forced` tells why a record may lack its times. */
 void records_decode(uint8_t *buffer, size_t valid_bytes, int64_t requested_ns, bool forced);

@@ -88,6 +88,11 @@ void release_tick(void) {
         put_off("CUPTI reports only some GPU work, so cannot show that none is running");
         return;
     }
+    /* On an H100, a CUPTI that was started again after that reported no graph's kernels. */
+    if (records_graphs_are_whole()) {
+        put_off("after --graphs whole, CUPTI stays until the process ends");
+        return;
+    }
     if (is_too_old()) {
         put_off(old_cupti);
         return;

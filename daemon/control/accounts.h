@@ -11,10 +11,13 @@ struct account {
     LIST_ENTRY(account) link;
     uid_t uid;
     struct allowance memory;
-    int64_t served_ns; /* these two are turns.c's */
-    int64_t leading_connection_ns;
+    uint64_t connections;
+    int64_t logged_until_ns;
+    int64_t served_ns;   /* turns.c's */
     int running_lookups; /* these two are lookups.c's */
     STAILQ_HEAD(, lookup) lookups;
 };
 
 struct account *accounts_find(const struct daemon *daemon, uid_t uid);
+/* Whether a line may be logged about the user's doings: 100 at once, and then one a second. */
+bool accounts_may_log(struct account *account);

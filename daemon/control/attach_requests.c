@@ -92,7 +92,7 @@ struct repeat {
 };
 
 static void note_failure(struct session *session, uint32_t number, const char *why) {
-    ingest_lose_from_now(session->ingest, REASON_REFUSED);
+    ingest_lose_from(session->ingest, monotonic_ns(), REASON_REFUSED);
     ingest_diagnose(session->ingest, number, SEVERITY_ERROR,
                     "the process called exec or closed gpud's socket, and is not traced from there "
                     "on: it %.300s",

@@ -163,7 +163,7 @@ static int start_helper(struct job *job) {
     const char *path = job->daemon->attach_socket;
     if (path)
         endpoint_resolve(&service, path);
-    job->channel = path ? endpoint_connect(&service) : spawn_helper(job);
+    job->channel = path ? endpoint_connect(&service, 0) : spawn_helper(job);
     if (job->channel < 0)
         return job->channel;
 

@@ -50,6 +50,7 @@ void connection_close(struct connection *connection) {
     if (connection->closed)
         return;
     connection->closed = true;
+    connection->account->connections--;
     connection->traceable = false;
     connection->awaited = AWAIT_NOTHING;
     connection->awaited_session = NULL;
@@ -81,12 +82,15 @@ struct connection *connection_of(const struct process_ref *process) {
     return connection;
 }
 
-/* Returns false if the connection has come to hold more than its user may. */
+/* Returns false if the connection has come to hold more than its user may. Unfinished frames leave
+ * a quarter of the allowance to the user's pools. */
 static bool charge(struct connection *connection) {
+    struct allowance *memory = &connection->account->memory;
     size_t before = connection->charged_bytes;
-    connection->charged_bytes = connection->reader.have_bytes + connection->output_bytes;
-    allowance_give(&connection->account->memory, before);
-    return allowance_charge(&connection->account->memory, connection->charged_bytes) ||
+    connection->charged_bytes = connection->reader.body_bytes + connection->output_bytes;
+    allowance_give(memory, before);
+    allowance_charge(memory, connection->charged_bytes);
+    return memory->used_bytes <= memory->limit_bytes / 4 * 3 ||
            connection->charged_bytes <= MAX(before, HARMLESS_BYTES);
 }
 
@@ -152,11 +156,19 @@ void connection_reject(struct connection *connection, int error, const char *for
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    log_info("dropped pid %d of user %u: %s", connection->peer.process.pid, connection->peer.uid,
-             text);
+    if (accounts_may_log(connection->account))
+        log_info("dropped pid %d of user %u: %s", connection->peer.process.pid,
+                 connection->peer.uid, text);
     send_error(connection, error, text);
     router_on_rejection(connection, error, text);
     connection_close(connection);
+}
+
+static void refuse_memory(struct connection *connection) {
+    frame_reader_reset(&connection->reader);
+    connection_reject(
+        connection, -ENOBUFS,
+        "the daemon holds all the memory for you that it may (memory_per_user in gpud.conf)");
 }
 
 void connection_read(struct connection *connection, int64_t deadline_ns) {
@@ -167,9 +179,7 @@ void connection_read(struct connection *connection, int64_t deadline_ns) {
         AUTO_CLOSE int passed_fd = -1;
         int r = frame_read(&connection->reader, connection->fd, &message, &passed_fd);
         if (!charge(connection))
-            connection_reject(connection, -ENOBUFS,
-                              "the daemon holds all the memory for you that it may "
-                              "(memory_per_user in gpud.conf)");
+            refuse_memory(connection);
         else if (r == 0)
             router_on_message(connection, &message, &passed_fd);
         else if (r == -EAGAIN)
@@ -209,12 +219,15 @@ static bool is_in_group(int fd, gid_t primary, gid_t group) {
     return false;
 }
 
-static uint64_t count_of_user(uid_t uid) {
-    uint64_t count = 0;
-    struct connection *connection;
-    LIST_FOREACH (connection, &connections, link)
-        count += connection->peer.uid == uid && !connection->closed;
-    return count;
+/* Peers can come and go faster than they get their turns, and those that have gone do not count. */
+static bool is_over_the_limit(const struct connection *newest) {
+    uint64_t limit = newest->daemon->config.connections_per_user;
+    if (newest->account->connections <= limit)
+        return false;
+    for (struct connection *other = LIST_NEXT(newest, link); other; other = LIST_NEXT(other, link))
+        if (other->account == newest->account && other->wants_turn && !other->greeted)
+            connection_read(other, NO_DEADLINE);
+    return newest->account->connections > limit;
 }
 
 static void open_socket(struct daemon *daemon, int fd, bool adopted) {
@@ -237,12 +250,13 @@ static void open_socket(struct daemon *daemon, int fd, bool adopted) {
         procfs_hold_peer(fd, credentials.pid), credentials.uid, credentials.gid,
         credentials.uid == 0 || is_in_group(fd, credentials.gid, daemon->config.admin_group)};
     connection->account = accounts_find(daemon, credentials.uid);
+    connection->account->connections++;
     frame_reader_init(&connection->reader, FRAME_REQUEST_MAX_BYTES);
     STAILQ_INIT(&connection->output);
     LIST_INSERT_HEAD(&connections, connection, link);
     uv_poll_start(&connection->poll, UV_READABLE, on_ready);
 
-    if (count_of_user(credentials.uid) > daemon->config.connections_per_user)
+    if (is_over_the_limit(connection))
         connection_reject(connection, -EDQUOT,
                           "you have %llu connections to the daemon, which is its limit "
                           "(connections_per_user in gpud.conf)",

@@ -59,7 +59,8 @@ struct connection {
 
     /* turns.c's. */
     bool wants_turn;
-    int64_t served_ns;
+    int64_t due_ns;
+    int64_t last_turn_ns;
 
     /* connection.c's own. */
     int fd;

@@ -73,6 +73,14 @@ static void answer_status(struct connection *connection, const struct lookup *lo
     connection_send(connection, MESSAGE(STATUS, status, &status), -1);
 }
 
+static bool is_any_opening(uid_t uid) {
+    const struct session *session;
+    LIST_FOREACH (session, &sessions, link)
+        if (session->uid == uid && session->state == SESSION_OPENING)
+            return true;
+    return false;
+}
+
 static void answer_open(struct connection *connection, struct lookup *lookup) {
     uint64_t id = chosen(lookup)->id;
     struct session *session = session_find(id);
@@ -83,6 +91,9 @@ static void answer_open(struct connection *connection, struct lookup *lookup) {
     } else if (session && session->state >= SESSION_DRAINING) {
         connection->awaited = AWAIT_READABLE;
         connection->awaited_session = session;
+    } else if (!session && is_any_opening(chosen(lookup)->uid)) {
+        /* It is listed a moment before its store is made. */
+        lookups_begin(connection, LOOKUP_OPEN, id);
     } else {
         live_query_begin(connection, id);
     }

@@ -122,7 +122,9 @@ void router_on_message(struct connection *connection, Gpud__Message **message, i
 
 void router_on_rejection(struct connection *connection, int error, const char *why) {
     if (error == -EDQUOT)
-        sessions_on_refused_peer(connection->peer.uid);
+        sessions_on_refused_peer(connection->peer.uid, monotonic_ns(),
+                                 "the daemon turned away some of this user's, at the limit "
+                                 "connections_per_user in gpud.conf");
     members_on_failure(connection, why);
 }
 

@@ -187,17 +187,16 @@ void session_stop(struct session *session) {
     session_poke(session);
 }
 
-void sessions_on_refused_peer(uid_t uid) {
+void sessions_on_refused_peer(uid_t uid, int64_t since_ns, const char *why) {
     struct session *session;
     LIST_FOREACH (session, &sessions, link) {
-        if (session->uid != uid || !session->launched_pid || session->state == SESSION_SEALING ||
-            session->told_of_refusal)
+        if ((uid != ANY_USER && session->uid != uid) || !session->launched_pid ||
+            session->state == SESSION_SEALING || session->told_of_refusal)
             continue;
         session->told_of_refusal = true;
-        ingest_lose_from_now(session->ingest, REASON_REFUSED);
-        ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_ERROR,
-                        "processes may be missing: the daemon turned away some of this user's, at "
-                        "the limit connections_per_user in gpud.conf");
+        ingest_lose_from(session->ingest, since_ns, REASON_REFUSED);
+        ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_ERROR, "processes may be missing: %s",
+                        why);
     }
 }
 
@@ -210,7 +209,7 @@ void sessions_stop_all(void (*done)(void)) {
     struct session *session;
     LIST_FOREACH (session, &sessions, link) {
         if (session->state <= SESSION_RECORDING && !session->stop_wanted) {
-            ingest_lose_from_now(session->ingest, REASON_DAEMON_ENDED);
+            ingest_lose_from(session->ingest, monotonic_ns(), REASON_DAEMON_ENDED);
             ingest_diagnose(session->ingest, NO_PROCESS, SEVERITY_WARNING,
                             "the session was stopped early, because the daemon was");
         }

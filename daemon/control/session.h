@@ -66,7 +66,8 @@ struct session *session_find(uint64_t id);
 void session_stop(struct session *session);
 /* Has the session look at its members again, once the current message has been handled. */
 void session_poke(struct session *session);
-/* A peer was turned away before it could say which session it came for. */
-void sessions_on_refused_peer(uid_t uid);
+/* Peers may have been turned away, since then, before they could say which session they came for.
+ * `uid` may be ANY_USER. */
+void sessions_on_refused_peer(uid_t uid, int64_t since_ns, const char *why);
 /* Calls `done` when the last session is sealed, which may be at once. */
 void sessions_stop_all(void (*done)(void));

@@ -1,8 +1,8 @@
 /* Shares the control loop's time among the connections that have something to be read.
  *
  * Each time round, the loop reads for a few milliseconds: first for the user who has had least of
- * its time, and of theirs, first from the connection that has. The rest are still readable the next
- * time. So however many peers flood, a quiet one waits for about one frame of theirs. */
+ * its time, and of theirs, first from those whose turns are short. The rest are still readable the
+ * next time. So however many peers flood, a quiet one waits for about one frame of theirs. */
 #pragma once
 
 #include "connection.h"

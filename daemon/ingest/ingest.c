@@ -19,6 +19,7 @@
 #define BUSY_ROUND_NS (10 * NS_PER_MS)
 #define BUSY_ROUND_CELLS 8192
 #define MAX_QUEUED_BYTES (32 << 20)
+#define RESERVE_BYTES (4 << 20)
 #define FEW_COMMANDS_BYTES (1 << 20)
 
 enum command_kind {
@@ -73,6 +74,7 @@ struct ingest {
     struct failure failure;
     struct trace trace;
     bool broken;
+    int lock_fd;
     int64_t committed_ns;
     LIST_HEAD(, attached) processes;
 };
@@ -266,6 +268,13 @@ static int64_t read_round(struct ingest *ingest) {
                                             : ROUND_NS;
 }
 
+/* The lock's file holds some of the disk back until the session ends. If the disk fills up, that is
+ * the room in which to say so, and with luck to seal the store. */
+static void reserve_room(const struct ingest *ingest) {
+    if (fallocate(ingest->lock_fd, 0, 0, RESERVE_BYTES) < 0 && ftruncate(ingest->lock_fd, 0) == 0)
+        fallocate(ingest->lock_fd, 0, 0, RESERVE_BYTES / 16);
+}
+
 static void record_outcome(struct ingest *ingest) {
     struct trace *trace = &ingest->trace;
     char size[UNITS_TEXT_BYTES];
@@ -284,8 +293,12 @@ static void record_outcome(struct ingest *ingest) {
     if (!ingest->broken)
         return;
 
-    /* This may well fail too, and then the catalogue's note is what tells. */
+    /* The store may take nothing more, so the catalogue's note comes first. */
+    struct failure ignored;
     ingest->info.note = ingest->failure.text;
+    Gpud__SessionInfo unsealed = ingest->info;
+    unsealed.state = STATE_RECORDING;
+    catalogue_finish(ingest->settings.directory, &unsealed, &ignored);
     trace_recover(trace);
     trace_diagnose(trace, NO_PROCESS, SEVERITY_ERROR, monotonic_ns(), "%s", ingest->failure.text);
     trace_loss(trace, NO_PROCESS, LOSS_ANY, REASON_WRITE_FAILED, UNCOUNTED, ingest->committed_ns,
@@ -296,12 +309,15 @@ static void record_outcome(struct ingest *ingest) {
 static void record(struct ingest *ingest) {
     int64_t wait_ns = 0;
     set_phase(ingest, INGEST_RUNNING);
+    reserve_room(ingest);
     while (!ingest->info.end_epoch_ns) {
         obey(ingest, wait_ns);
         wait_ns = read_round(ingest);
         if ((ingest->broken || ingest->trace.full) && ingest->phase == INGEST_RUNNING)
             set_phase(ingest, INGEST_REFUSING);
     }
+    if (ftruncate(ingest->lock_fd, 0) < 0)
+        log_error("cannot free a session's reserve: %m");
     record_outcome(ingest);
 
     struct failure failure;
@@ -317,17 +333,18 @@ static void record(struct ingest *ingest) {
 static void run(void *context) {
     struct ingest *ingest = context;
     const char *directory = ingest->settings.directory;
-    int lock = catalogue_add(directory, &ingest->info, &ingest->failure);
-    if (lock >= 0 && trace_open(&ingest->trace, directory, &ingest->info, &ingest->failure) == 0) {
+    ingest->lock_fd = catalogue_add(directory, &ingest->info, &ingest->failure);
+    if (ingest->lock_fd >= 0 &&
+        trace_open(&ingest->trace, directory, &ingest->info, &ingest->failure) == 0) {
         record(ingest);
     } else {
         struct failure ignored;
-        if (lock >= 0)
+        if (ingest->lock_fd >= 0)
             catalogue_remove(directory, ingest->info.id, &ignored);
         ingest->info.id = 0;
         ingest->info.note = ingest->failure.text;
     }
-    close_fd(&lock);
+    close_fd(&ingest->lock_fd);
     set_phase(ingest, INGEST_DONE);
 }
 
@@ -467,8 +484,10 @@ void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity seve
     post(ingest, command);
 }
 
-void ingest_lose_from_now(struct ingest *ingest, enum loss_reason reason) {
-    post(ingest, new_command(COMMAND_LOSE, NO_PROCESS, reason, 0));
+void ingest_lose_from(struct ingest *ingest, int64_t since_ns, enum loss_reason reason) {
+    struct command *command = new_command(COMMAND_LOSE, NO_PROCESS, reason, 0);
+    command->time_ns = since_ns;
+    post(ingest, command);
 }
 
 void ingest_refuse_more(struct ingest *ingest) {

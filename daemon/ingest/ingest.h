@@ -67,7 +67,7 @@ void ingest_detach(struct ingest *ingest, uint32_t process, enum departure depar
 void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status, int64_t time_ns);
 void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity severity,
                      const char *format, ...) PRINTF_LIKE(4, 5);
-void ingest_lose_from_now(struct ingest *ingest, enum loss_reason reason);
+void ingest_lose_from(struct ingest *ingest, int64_t since_ns, enum loss_reason reason);
 /* Treats the store as full, for a limit that sessions share. */
 void ingest_refuse_more(struct ingest *ingest);
 /* The last command, after every process is detached. */

@@ -14,7 +14,7 @@ import device
 import host
 from harness import Node
 
-ON_THE_HOST = [host.ranges, host.ingest, host.answers, host.memory]
+ON_THE_HOST = [host.ranges, host.ingest, host.answers, host.memory, host.crowd]
 ON_A_GPU = [device.launches, device.steps, device.flood]
 MEASURES = {measure.__name__: measure for measure in ON_THE_HOST + ON_A_GPU}
 

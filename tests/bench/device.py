@@ -115,7 +115,7 @@ def show_times(title, times):
     rows = [
         [
             tracer,
-            f"{statistics.median(own):.5g}",
+            f"{statistics.median(own):,.{2 if own[0] < 100 else 0}f}",
             spread(
                 [100 * a / b for a, b in zip(added(tracer), times[UNTRACED], strict=True)], 2, "+"
             ),
@@ -162,9 +162,11 @@ def steps(node, scale):
 
 
 def flood(node, scale):
-    first_s, total_s = max(round(12 * scale), 1), max(round(60 * scale), 2)
+    first_s, total_s = max(round(15 * scale), 1), max(round(60 * scale), 2)
+    plans = [(tracer, [max(first_s // 4, 1)]) for tracer in BARE_SETTINGS]
+    plans.append(("gpud", [first_s, total_s - first_s]))
     rows = []
-    for tracer, spans in ((BARE, [first_s]), ("gpud", [first_s, total_s - first_s])):
+    for tracer, spans in plans:
         [job] = start_jobs(node, [tracer], 1, build_launch_job(node))
         emitted = 0
         peaks = []

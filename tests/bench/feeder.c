@@ -120,7 +120,7 @@ static int join_session(void) {
     const char *text = getenv(ENV_SESSION);
     endpoint_resolve(&endpoint, NULL);
     AUTO_CLOSE int pool_fd = pool_create(POOL_CHUNKS, &pool);
-    int fd = endpoint_connect(&endpoint);
+    int fd = endpoint_connect(&endpoint, 0);
     if (!text || ticket_parse(text, &ticket) < 0 || pool_fd < 0 || fd < 0)
         return -EINVAL;
     pool->flags = POOL_SAW_CUDA;

@@ -4,11 +4,14 @@ import contextlib
 import os
 import sqlite3
 import statistics
+import sys
 import time
+from pathlib import Path
 
-from figures import ask, finish, memory_mb, spread, table
+from figures import answer, ask, finish, memory_mb, spread, table
 from harness import ROOT, children
 
+HERE = Path(__file__).parent
 MILLION = 1_000_000
 LOST = "SELECT count(*) FROM losses"
 ROWS = "SELECT (SELECT sum(count) FROM kernel_totals) * 2 + (SELECT sum(count) FROM range_totals)"
@@ -156,3 +159,24 @@ def memory(node, scale):
     events = [f"{2 * sum(steps[: i + 1]):,} events" for i in range(len(steps))]
     table("Peak resident memory, MB", ["", "before", *events], rows)
     print(f"\nEnding and sealing the session of {sum(steps):,} kernels took {seal_ms:.0f} ms.")
+
+
+def crowd(node, scale):
+    """How long `gpuctl status` takes beside clients that behave as badly as they can."""
+
+    def status_ms():
+        samples = []
+        for _ in range(max(round(100 * scale), 3)):
+            samples.append(seconds_of(lambda: node.ctl("status")) * 1000)
+            time.sleep(0.01)
+        return [spread(samples, 1), f"{max(samples):.0f}", f"{memory_mb(node.daemon.pid):.0f}"]
+
+    rows = [["no other client", *status_ms()]]
+    for manner in ("idle", "stalled", "deaf", "asking", "batches"):
+        job = node.spawn(node.gpuctl, "run", "-q", sys.executable, HERE / "rude.py", manner, 256)
+        answer(job)
+        rows.append([f"256 {manner}", *status_ms()])
+        finish(job)
+        discard_sessions(node)
+    heading = ["beside", "median ms", "longest ms", "the daemon's peak MB"]
+    table("`gpuctl status`", heading, rows)

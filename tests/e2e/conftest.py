@@ -1,8 +1,11 @@
+import importlib
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
-from harness import BUILD
+from harness import BUILD, ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -37,3 +40,12 @@ def users(node):
     node.build = copy
     node.env["LD_LIBRARY_PATH"] = f"{copy}/doubles:{copy}/lib:{node.env['LD_LIBRARY_PATH']}"
     return 61001, 61002
+
+
+@pytest.fixture(scope="session")
+def pb(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("proto")
+    command = ["protoc", f"--python_out={directory}", f"-I{ROOT / 'proto'}", "gpud.proto"]
+    subprocess.run(command, check=True)
+    sys.path.append(str(directory))
+    return importlib.import_module("gpud_pb2")

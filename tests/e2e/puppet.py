@@ -1,8 +1,9 @@
 """Drives tests/workloads/puppet.c, an application that does as it is told."""
 
-from harness import PATIENCE_S, read_line, wait_until
+from harness import PATIENCE_S, query_file, read_line, wait_until
 
 MAKE_GRAPH = "begin_capture;kernel node;kernel node;kernel node;end_capture"
+ENDLESS = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x FROM c) SELECT count(*) FROM c"
 
 
 def program(node, name="puppet"):
@@ -16,6 +17,17 @@ def trace(node, *scripts, options=(), name="puppet", **settings):
 
 def count(node, view, where="1", *words):
     return node.value(f"SELECT count(*) FROM {view} WHERE {where}", *words)
+
+
+def assert_totals_agree(path):
+    """And that the store is sound."""
+    assert query_file(path, "PRAGMA integrity_check") == [("ok",)]
+    kept = """SELECT (SELECT total(count) FROM kernel_totals),
+        (SELECT total(count) FROM range_totals),
+        (SELECT total(gpu_own_ns) FROM range_totals)"""
+    scanned = """SELECT (SELECT count(*) FROM kernels), (SELECT count(*) FROM ranges),
+        (SELECT total(duration_ns) FROM gpu_work WHERE range_name IS NOT NULL)"""
+    assert query_file(path, kept) == query_file(path, scanned)
 
 
 class Puppet:

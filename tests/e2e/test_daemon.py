@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import query_file, wait_until
-from puppet import Puppet, count, program, trace
-
-ENDLESS = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x FROM c) SELECT count(*) FROM c"
+from puppet import ENDLESS, Puppet, count, program, trace
 
 
 def states(node):

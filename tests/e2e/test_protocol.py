@@ -1,69 +1,13 @@
-"""The socket protocol, spoken by a client written from docs/protocol.md with Python's protobuf."""
+"""The socket protocol, as a client in another language meets it."""
 
-import importlib
 import os
 import socket
-import struct
-import subprocess
-import sys
 import time
 
 import pytest
-from harness import PATIENCE_S, ROOT, wait_until
+from harness import wait_until
 from puppet import count
-
-
-@pytest.fixture(scope="module")
-def pb(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("proto")
-    command = ["protoc", f"--python_out={directory}", f"-I{ROOT / 'proto'}", "gpud.proto"]
-    subprocess.run(command, check=True)
-    sys.path.append(str(directory))
-    return importlib.import_module("gpud_pb2")
-
-
-class Client:
-    def __init__(self, node, pb):
-        self.pb = pb
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.settimeout(PATIENCE_S)
-        self.socket.connect(str(node.socket))
-
-    def send(self, fds=(), **body):
-        data = self.pb.Message(**body).SerializeToString()
-        frame = struct.pack("<I", len(data)) + data
-        sent = socket.send_fds(self.socket, [frame], fds) if fds else 0
-        if frame[sent:]:
-            self.socket.sendall(frame[sent:])
-
-    def read(self, size):
-        data = b""
-        while len(data) < size:
-            piece = self.socket.recv(size - len(data))
-            assert piece, "the daemon hung up"
-            data += piece
-        return data
-
-    def receive(self):
-        return self.pb.Message.FromString(self.read(struct.unpack("<I", self.read(4))[0]))
-
-    def greet(self):
-        self.send(hello={"version": 1, "traceable": True, "command": "python client"})
-        assert self.receive().welcome.version == 1
-        return self
-
-    def join(self, node, fds=()):
-        start = node.spawn(node.gpuctl, "start", os.getpid())
-        session = self.receive().start.session
-        self.send(fds, join={"session": session})
-        self.send(ready={"session": session})
-        assert start.wait(PATIENCE_S) == 0
-        return session
-
-    def leave(self, node):
-        stop = node.spawn(node.gpuctl, "stop", os.getpid())
-        self.send(stopped={"session": self.receive().stop.session})
-        assert stop.wait(PATIENCE_S) == 0
+from socket_client import Client
 
 
 def test_any_language_can_send_range_batches(node, daemon, pb):

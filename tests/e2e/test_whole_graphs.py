@@ -1,4 +1,4 @@
-"""--graphs whole. The stand-in crashes the puppet on a graph that is older than CUPTI, as CUPTI does."""
+"""--graphs whole. The stand-in crashes on a graph that is older than CUPTI, as CUPTI does."""
 
 from puppet import MAKE_GRAPH, Puppet, count, trace
 
@@ -25,7 +25,7 @@ def test_a_running_job_is_timed_by_node_and_told_why(node, daemon):
     puppet.finish()
 
 
-def test_the_choice_lasts_until_cupti_is_released_and_says_so(node, daemon):
+def test_the_choice_lasts_for_the_life_of_the_process_and_says_so(node, daemon):
     puppet = Puppet(node, f"init;{MAKE_GRAPH}", run=["--graphs", "whole"])
     pid = node.value("SELECT pid FROM processes")
     node.ctl("stop", pid)
@@ -34,12 +34,8 @@ def test_the_choice_lasts_until_cupti_is_released_and_says_so(node, daemon):
     assert "an earlier session asked" in node.ctl("stop", pid).stderr
     assert (count(node, "kernels"), count(node, "graphs")) == (0, 1)
 
-    puppet.pid = pid
-    puppet.work_until_released()
-    node.ctl("start", pid)
-    puppet.do(REPLAY)
-    node.ctl("stop", pid)
-    assert (count(node, "kernels"), count(node, "graphs")) == (3, 0)
+    assert "after --graphs whole" in node.process(pid)["note"]
+    assert puppet.do(f"sleep 400;{REPLAY};finalized") == 0
 
 
 def test_a_graph_that_is_still_running_is_counted_as_lost(node):

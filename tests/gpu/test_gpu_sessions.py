@@ -97,7 +97,9 @@ def test_the_job_outlives_a_killed_daemon(node, workload):
 
 
 @pytest.mark.parametrize("in_pytorch", [False, True])
-def test_whole_graphs_do_no_harm_to_a_release_or_a_later_session(node, workload, torch, in_pytorch):
+def test_whole_graphs_are_timed_in_this_session_and_in_later_ones(
+    node, workload, torch, in_pytorch
+):
     node.start_daemon()
     script = ROOT / "tests/workloads/replay_torch.py"
     command = ["python3", script] if in_pytorch else [workload, "replay", 4, "capture"]
@@ -112,9 +114,8 @@ def test_whole_graphs_do_no_harm_to_a_release_or_a_later_session(node, workload,
     assert node.value("SELECT count(*) FROM kernels WHERE graph_id") == 0
     assert node.sql("SELECT * FROM losses") == []
 
-    for _ in range(3):
-        wait_for_release(node, pid)
-        node.ctl("start", "--graphs", "whole", pid)
-        wait_until(lambda: node.value("SELECT count(*) FROM kernels WHERE graph_id"), "nodes show")
-        assert "timed by node" in node.ctl("stop", "-q", pid).stderr
+    assert node.process(pid)["cupti"] == "held"
+    node.ctl("start", pid)
+    wait_until(lambda: node.value("SELECT count(*) > 100 FROM graphs"), "graphs show again", 5)
+    assert "timed whole" in node.ctl("stop", "-q", pid).stderr
     finish_job(job)

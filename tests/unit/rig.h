@@ -22,6 +22,13 @@ static inline void rig_require(bool condition) {
         abort();
 }
 
+static inline void rig_attach(struct rig *rig) {
+    int fd = pool_create(rig->chunks, &rig->pool);
+    rig_require(source_new(&rig->trace, RIG_PROCESS, &fd, &rig->source) == 0);
+    for (uint32_t i = 0; i < ARRAY_SIZE(rig->writers); i++)
+        rig->writers[i] = (struct pool_writer){rig->pool, i + 1};
+}
+
 static inline void rig_open(struct rig *rig, const char *directory, uint64_t id, uint32_t chunks) {
     struct failure failure;
     Gpud__SessionInfo session = GPUD__SESSION_INFO__INIT;
@@ -29,10 +36,7 @@ static inline void rig_open(struct rig *rig, const char *directory, uint64_t id,
     *rig = (struct rig){
         {1 << 20}, {.allowance = &rig->allowance, .limit_bytes = UINT64_MAX}, .chunks = chunks};
     rig_require(trace_open(&rig->trace, directory, &session, &failure) == 0);
-    int fd = pool_create(chunks, &rig->pool);
-    rig_require(source_new(&rig->trace, RIG_PROCESS, &fd, &rig->source) == 0);
-    for (uint32_t i = 0; i < ARRAY_SIZE(rig->writers); i++)
-        rig->writers[i] = (struct pool_writer){rig->pool, i + 1};
+    rig_attach(rig);
 }
 
 static inline void rig_commit(struct rig *rig) {
@@ -53,13 +57,17 @@ static inline void rig_put(struct rig *rig, size_t writer, const union record *r
     pool_writer_publish(&rig->writers[writer], count);
 }
 
-/* Returns the store. */
-static inline sqlite3 *rig_close(struct rig *rig) {
+static inline void rig_detach(struct rig *rig) {
     source_finish(rig->source, DEPARTURE_STOPPED, 1);
     rig_commit(rig);
     source_free(rig->source);
     rig_require(rig->allowance.used_bytes == 0);
     munmap(rig->pool, pool_bytes(rig->chunks));
+}
+
+/* Returns the store. */
+static inline sqlite3 *rig_close(struct rig *rig) {
+    rig_detach(rig);
     return trace_close(&rig->trace);
 }
 
