@@ -10,12 +10,15 @@
 #define NOBODY 65534
 
 static const char *const allowed_calls[] = {
-    "pread64",    "read",      "lseek",         "fstat",           "newfstatat",
-    "fcntl",      "close",     "recvmsg",       "sendmsg",         "poll",
-    "ppoll",      "brk",       "mmap",          "mremap",          "munmap",
-    "madvise",    "futex",     "clock_gettime", "clock_nanosleep", "gettimeofday",
-    "getpid",     "getrandom", "rt_sigreturn",  "sigaltstack",     "exit",
+    "pread64",        "read",      "lseek",         "fstat",           "newfstatat",
+    "fcntl",          "close",     "recvmsg",       "sendmsg",         "poll",
+    "ppoll",          "brk",       "mmap",          "mremap",          "munmap",
+    "madvise",        "futex",     "clock_gettime", "clock_nanosleep", "gettimeofday",
+    "getpid",         "getrandom", "rt_sigreturn",  "sigaltstack",     "exit",
     "exit_group",
+#ifdef __SANITIZE_THREAD__
+    "rt_sigprocmask",
+#endif
 };
 
 int sandbox_drop_root(void) {

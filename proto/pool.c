@@ -66,6 +66,9 @@ bool pool_writer_advance(struct pool_writer *writer) {
     if (index < 0)
         return false;
     struct pool_chunk *next = pool_chunk(pool, (uint32_t)index);
+    /* The chunk's last writer is ordered before us through the daemon, whose mapping
+     * ThreadSanitizer cannot see. This load tells it the same. */
+    (void)atomic_load_explicit(&next->published, memory_order_acquire);
     next->claim = atomic_fetch_add_explicit(&pool->claims, 1, memory_order_relaxed);
     if (!writer->id)
         writer->id = atomic_fetch_add_explicit(&pool->writers, 1, memory_order_relaxed) + 1;

@@ -183,6 +183,7 @@ class Node:
         try:
             if self.daemon:
                 self.stop_daemon()
+            assert not self.log.exists() or "Sanitizer" not in self.log.read_text(errors="replace")
         finally:
             for process in self.processes:
                 if process.poll() is None:

@@ -102,23 +102,23 @@ static void send_failure(int r, struct failure *failure) {
     frame_send(CHANNEL, MESSAGE(ERROR, error, &error), -1, NO_DEADLINE);
 }
 
-static int64_t deadline_ns;
-
-/* On a timer, since one step of a query can take any time. */
-static void on_watch(int unused) {
+static void end_if_hung_up(int unused) {
     int saved_errno = errno;
-    struct pollfd channel = {.fd = CHANNEL};
-    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): clock_gettime is safe here
-    if (monotonic_ns() >= deadline_ns || poll(&channel, 1, 0) > 0)
+    if (poll(&(struct pollfd){.fd = CHANNEL}, 1, 0) > 0)
         _exit(EXIT_FAILURE);
     errno = saved_errno;
 }
 
-/* Ends the process at the deadline, or once the caller has hung up. */
+/* Ends the process at the deadline, or once the caller has hung up. By timers, since one step of a
+ * query can take any time. */
 static void watch(uint64_t deadline_ms) {
-    deadline_ns = monotonic_ns() + (int64_t)MIN(deadline_ms, UINT32_MAX) * NS_PER_MS;
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_watch, .sa_flags = SA_RESTART}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, WATCH_US}, {0, WATCH_US}}, NULL);
+    signal(SIGALRM, SIG_DFL);
+    struct itimerval deadline = {
+        .it_value = {(time_t)(deadline_ms / 1000), (suseconds_t)(deadline_ms % 1000 * 1000)}};
+    setitimer(ITIMER_REAL, &deadline, NULL);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = end_if_hung_up, .sa_flags = SA_RESTART},
+              NULL);
+    setitimer(ITIMER_PROF, &(struct itimerval){{0, WATCH_US}, {0, WATCH_US}}, NULL);
 }
 
 void query_child_main(const char *store_path, uint64_t deadline_ms) {

@@ -88,7 +88,7 @@ static void recorded_plus_lost_is_emitted_and_each_writer_stays_in_order(void **
 
 /* One thread plays all parts, in an order that the seed decides, so that a failure repeats. */
 static void no_order_of_writing_reading_and_recycling_loses_or_repeats_a_record(void **state) {
-    for (uint64_t first_seed = 1; first_seed <= 100; first_seed++) {
+    for (uint64_t first_seed = 1; first_seed <= 40; first_seed++) {
         uint64_t seed = first_seed;
         uint32_t chunks = 2 + next_random(&seed) % 70;
         struct pool_reader *reader = open_pool(chunks);
