@@ -48,9 +48,9 @@ void quick_clock_calibrate(void) {
     static double last_rate;
     uint64_t cycles;
     int64_t time_ns;
-    /* The second try finds the clock's code and data in the cache. */
+    /* The first reading of the clock also brings its code and data into the cache. */
     if (monotonic_ns() - last_ns < CALIBRATION_NS || !kernel_counts_cycles() ||
-        !(read_both(&cycles, &time_ns) || read_both(&cycles, &time_ns)))
+        !read_both(&cycles, &time_ns))
         return;
     double rate =
         cycles > last_cycles ? (double)(time_ns - last_ns) / (double)(cycles - last_cycles) : 0;

@@ -17,8 +17,8 @@ add_library(daemon_core STATIC
   control/process_list.c control/requests.c control/router.c control/session.c control/supply.c
   control/turns.c control/unclaimed.c
   device/node_index.c device/survey.c
-  ingest/batch.c ingest/busy.c ingest/demangle.c ingest/ingest.c ingest/range_totals.c
-  ingest/source.c ingest/trace.c ingest/work.c
+  ingest/batch.c ingest/busy.c ingest/demangle.c ingest/inbox.c ingest/ingest.c
+  ingest/range_totals.c ingest/source.c ingest/trace.c ingest/work.c
   store/checkpointer.c store/creation.c store/query_child.c store/retention.c store/rows.c
   store/seal.c store/writer.c)
 gpud_embed(daemon_core

@@ -3,6 +3,7 @@
 #include "batch.h"
 #include "demangle.h"
 #include "frame.h"
+#include "inbox.h"
 #include "log.h"
 #include "seal.h"
 #include "units.h"
@@ -18,37 +19,7 @@
 #define ROUND_NS (50 * NS_PER_MS)
 #define BUSY_ROUND_NS (10 * NS_PER_MS)
 #define BUSY_ROUND_CELLS 8192
-#define MAX_QUEUED_BYTES (32 << 20)
 #define RESERVE_BYTES (4 << 20)
-#define FEW_COMMANDS_BYTES (1 << 20)
-
-enum command_kind {
-    COMMAND_DESCRIBE,
-    COMMAND_ATTACH,
-    COMMAND_BATCH,
-    COMMAND_DETACH,
-    COMMAND_EXIT,
-    COMMAND_DIAGNOSE,
-    COMMAND_LOSE,
-    COMMAND_REFUSE_MORE,
-    COMMAND_SEAL
-};
-
-struct command {
-    STAILQ_ENTRY(command) link;
-    enum command_kind kind;
-    uint32_t process;
-    int64_t time_ns;
-    int number; /* a departure, a wait status, a severity or a reason */
-    int fd;
-    int64_t missed_since_ns;
-    Gpud__Message *message; /* NULL for a batch that was dropped */
-    struct batch_counts counts;
-    size_t weight;
-    _Alignas(struct process_facts) char data[]; /* facts, or a text */
-};
-
-STAILQ_HEAD(commands, command);
 
 struct attached {
     LIST_ENTRY(attached) link;
@@ -60,10 +31,7 @@ struct attached {
 struct ingest {
     struct ingest_settings settings;
     uv_thread_t thread;
-    uv_mutex_t lock;
-    uv_cond_t posted;
-    struct commands queue; /* under the lock */
-    _Atomic size_t queued_weight;
+    struct inbox inbox;
     _Atomic uint64_t bytes;
     _Atomic bool log_too_long;
     _Atomic enum ingest_phase phase;
@@ -207,30 +175,13 @@ static void carry_out(struct ingest *ingest, struct command *command) {
     }
 }
 
-static void free_commands(struct ingest *ingest, struct commands *commands) {
-    while (!STAILQ_EMPTY(commands)) {
-        struct command *command = STAILQ_FIRST(commands);
-        STAILQ_REMOVE_HEAD(commands, link);
-        ingest->queued_weight -= command->weight;
-        allowance_give(ingest->settings.allowance, command->weight);
-        close_fd(&command->fd);
-        free_message(&command->message);
-        free(command);
-    }
-}
-
 static void obey(struct ingest *ingest, int64_t wait_ns) {
-    struct commands taken = STAILQ_HEAD_INITIALIZER(taken);
-    uv_mutex_lock(&ingest->lock);
-    if (STAILQ_EMPTY(&ingest->queue) && wait_ns)
-        uv_cond_timedwait(&ingest->posted, &ingest->lock, (uint64_t)wait_ns);
-    STAILQ_CONCAT(&taken, &ingest->queue);
-    uv_mutex_unlock(&ingest->lock);
-
+    struct commands taken;
+    inbox_take(&ingest->inbox, wait_ns, &taken);
     struct command *command;
     STAILQ_FOREACH (command, &taken, link)
         carry_out(ingest, command);
-    free_commands(ingest, &taken);
+    inbox_release(&ingest->inbox, &taken);
 }
 
 /* Space in the pools is given back only once its rows are in the store. */
@@ -360,9 +311,7 @@ int ingest_start(const struct ingest_settings *settings, struct ingest **ingest)
     made->info.uid = settings->uid;
     made->info.command = made->command;
     snprintf(made->command, sizeof(made->command), "%s", settings->command);
-    STAILQ_INIT(&made->queue);
-    uv_mutex_init(&made->lock);
-    uv_cond_init(&made->posted);
+    inbox_open(&made->inbox, settings->allowance);
 
     uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, DEMANGLE_STACK_BYTES};
     int r = uv_thread_create_ex(&made->thread, &options, run, made);
@@ -376,9 +325,7 @@ int ingest_start(const struct ingest_settings *settings, struct ingest **ingest)
 
 void ingest_free(struct ingest *ingest) {
     uv_thread_join(&ingest->thread);
-    free_commands(ingest, &ingest->queue);
-    uv_cond_destroy(&ingest->posted);
-    uv_mutex_destroy(&ingest->lock);
+    inbox_close(&ingest->inbox);
     free(ingest);
 }
 
@@ -395,9 +342,7 @@ bool ingest_log_is_too_long(const struct ingest *ingest) {
 }
 
 bool ingest_is_swamped(const struct ingest *ingest) {
-    const struct allowance *allowance = ingest->settings.allowance;
-    return ingest->queued_weight > FEW_COMMANDS_BYTES &&
-           allowance->used_bytes > allowance->limit_bytes;
+    return inbox_is_swamped(&ingest->inbox);
 }
 
 uint64_t ingest_session_id(const struct ingest *ingest) {
@@ -408,67 +353,44 @@ const Gpud__SessionInfo *ingest_outcome(const struct ingest *ingest) {
     return &ingest->info;
 }
 
-static struct command *new_command(enum command_kind kind, uint32_t process, int number,
-                                   size_t data_bytes) {
-    struct command *command = must_allocate(sizeof(*command) + data_bytes);
-    command->kind = kind;
-    command->process = process;
-    command->time_ns = monotonic_ns();
-    command->number = number;
-    command->fd = -1;
-    command->weight = sizeof(*command) + data_bytes;
-    return command;
-}
-
-static void post(struct ingest *ingest, struct command *command) {
-    ingest->queued_weight += command->weight;
-    allowance_charge(ingest->settings.allowance, command->weight);
-    uv_mutex_lock(&ingest->lock);
-    STAILQ_INSERT_TAIL(&ingest->queue, command, link);
-    uv_cond_signal(&ingest->posted);
-    uv_mutex_unlock(&ingest->lock);
-}
-
 void ingest_describe(struct ingest *ingest, uint32_t process, const struct process_facts *facts) {
-    struct command *command = new_command(COMMAND_DESCRIBE, process, 0, sizeof(*facts));
+    struct command *command = command_new(COMMAND_DESCRIBE, process, 0, sizeof(*facts));
     memcpy(command->data, facts, sizeof(*facts));
-    post(ingest, command);
+    inbox_post(&ingest->inbox, command);
 }
 
 void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd, int64_t missed_since_ns) {
-    struct command *command = new_command(COMMAND_ATTACH, process, 0, 0);
+    struct command *command = command_new(COMMAND_ATTACH, process, 0, 0);
     command->fd = pool_fd;
     command->missed_since_ns = missed_since_ns;
-    post(ingest, command);
+    inbox_post(&ingest->inbox, command);
 }
 
 void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *message) {
     const Gpud__RangeBatch *batch = message->range_batch;
-    struct command *command = new_command(COMMAND_BATCH, process, 0, 0);
+    struct command *command = command_new(COMMAND_BATCH, process, 0, 0);
     command->counts = batch_count(batch);
-    /* Roughly its size in memory. Batches leave half of the allowance to the user's other needs. */
+    /* Roughly its size in memory. */
     size_t weight =
         gpud__message__get_packed_size(message) +
         (batch->n_ranges + batch->n_marks + batch->n_counters + 2) * sizeof(Gpud__Range);
-    const struct allowance *allowance = ingest->settings.allowance;
-    if (ingest->queued_weight < MAX_QUEUED_BYTES &&
-        allowance->used_bytes + weight <= allowance->limit_bytes / 2) {
+    if (inbox_has_room_for_batch(&ingest->inbox, weight)) {
         command->message = message;
         command->weight += weight;
     } else {
         free_message(&message);
     }
-    post(ingest, command);
+    inbox_post(&ingest->inbox, command);
 }
 
 void ingest_detach(struct ingest *ingest, uint32_t process, enum departure departure) {
-    post(ingest, new_command(COMMAND_DETACH, process, departure, 0));
+    inbox_post(&ingest->inbox, command_new(COMMAND_DETACH, process, departure, 0));
 }
 
 void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status, int64_t time_ns) {
-    struct command *command = new_command(COMMAND_EXIT, process, wait_status, 0);
+    struct command *command = command_new(COMMAND_EXIT, process, wait_status, 0);
     command->time_ns = time_ns;
-    post(ingest, command);
+    inbox_post(&ingest->inbox, command);
 }
 
 void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity severity,
@@ -476,24 +398,24 @@ void ingest_diagnose(struct ingest *ingest, uint32_t process, enum severity seve
     enum {
         TEXT_BYTES = 512
     };
-    struct command *command = new_command(COMMAND_DIAGNOSE, process, severity, TEXT_BYTES);
+    struct command *command = command_new(COMMAND_DIAGNOSE, process, severity, TEXT_BYTES);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(command->data, TEXT_BYTES, format, arguments);
     va_end(arguments);
-    post(ingest, command);
+    inbox_post(&ingest->inbox, command);
 }
 
 void ingest_lose_from(struct ingest *ingest, int64_t since_ns, enum loss_reason reason) {
-    struct command *command = new_command(COMMAND_LOSE, NO_PROCESS, reason, 0);
+    struct command *command = command_new(COMMAND_LOSE, NO_PROCESS, reason, 0);
     command->time_ns = since_ns;
-    post(ingest, command);
+    inbox_post(&ingest->inbox, command);
 }
 
 void ingest_refuse_more(struct ingest *ingest) {
-    post(ingest, new_command(COMMAND_REFUSE_MORE, NO_PROCESS, 0, 0));
+    inbox_post(&ingest->inbox, command_new(COMMAND_REFUSE_MORE, NO_PROCESS, 0, 0));
 }
 
 void ingest_seal(struct ingest *ingest) {
-    post(ingest, new_command(COMMAND_SEAL, NO_PROCESS, 0, 0));
+    inbox_post(&ingest->inbox, command_new(COMMAND_SEAL, NO_PROCESS, 0, 0));
 }

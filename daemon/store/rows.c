@@ -34,8 +34,11 @@ static int on_best_index(sqlite3_vtab *table, sqlite3_index_info *plan) {
 }
 
 static int on_open(sqlite3_vtab *table, sqlite3_vtab_cursor **made) {
-    *made = calloc(1, sizeof(struct rows_cursor));
-    return *made ? SQLITE_OK : SQLITE_NOMEM;
+    struct rows_cursor *cursor = calloc(1, sizeof(*cursor));
+    if (!cursor)
+        return SQLITE_NOMEM;
+    *made = &cursor->base;
+    return SQLITE_OK;
 }
 
 static int on_close(sqlite3_vtab_cursor *cursor) {

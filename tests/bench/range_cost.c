@@ -104,7 +104,7 @@ int main(int argc, char **argv) {
     thread_count = MIN(strtol(argv[2], NULL, 10), MAX_THREADS);
     round_count = MIN(strtol(argv[3], NULL, 10), MAX_ROUNDS);
 
-    pthread_t threads[MAX_THREADS];
+    pthread_t threads[MAX_THREADS] = {0};
     long first_samples[MAX_THREADS];
     /* Past the start of the session, in which the library still measures the clock. */
 
