@@ -1,7 +1,7 @@
 /* `--when-full wait`: threads wait for room in the pool, where they would otherwise drop a record.
  *
- * They wait for as long as the daemon keeps making room. Once it has made none for five seconds,
- * all of them drop and count again, until it next does. */
+ * They wait for as long as the daemon keeps making room. Once it has made none for five seconds, or
+ * is gone, all of them drop and count again, until it next does. */
 #pragma once
 
 #include "pool.h"
@@ -9,7 +9,6 @@
 /* For the thread that runs sessions. The end gives those who are waiting up to `patience_ns`. */
 void backpressure_begin(bool wait_when_full);
 void backpressure_end(int64_t patience_ns);
-void backpressure_after_fork(void);
 
 /* For a thread that found the pool full. Returns whether the writer has a new chunk. */
 bool backpressure_wait_for_room(struct pool_writer *writer);

@@ -43,6 +43,11 @@ static bool socket_is_ours(void) {
            now.st_dev == socket_identity.st_dev;
 }
 
+bool daemon_link_finds_hang_up(void) {
+    return is_link_thread &&
+           (!socket_is_ours() || poll(&(struct pollfd){.fd = socket_fd}, 1, 0) > 0);
+}
+
 static void forget_socket(void) {
     if (socket_is_ours())
         close(socket_fd);

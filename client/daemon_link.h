@@ -14,4 +14,7 @@ void daemon_link_hand(int fd);
 void daemon_link_hurry(void);
 /* Valid after daemon_link_start. */
 const struct endpoint *daemon_link_endpoint(void);
+/* For a wait that may be on the link's own thread, which then cannot see the daemon go. On other
+ * threads it is false. */
+bool daemon_link_finds_hang_up(void);
 void daemon_link_after_fork(void);

@@ -1,9 +1,10 @@
 /* CLOCK_MONOTONIC for a thread's events, at a third of the cost when they come close together.
  *
- * A thread reads the real clock, and for the next 100 us adds to that from the processor's cycle
- * counter. This is on only while the kernel itself keeps time by that counter, and its rate has
- * been steady to 100 parts in a million. So a time is off by a few tens of nanoseconds at most,
- * unless the clock's rate was changed in the last moment, and a thread's times never go back. */
+ * Such a thread reads the real clock, and for the next 100 us adds to that from the processor's
+ * cycle counter. Others only read the clock. This is on only while the kernel itself keeps time by
+ * that counter, and its rate has been steady to 100 parts in a million. So a time is off by a few
+ * tens of nanoseconds at most, unless the clock's rate was changed in the last moment, and a
+ * thread's times never go back. */
 #pragma once
 
 #include "base.h"
@@ -19,9 +20,11 @@ struct quick_clock {
     uint64_t rate;            /* nanoseconds a cycle, shifted */
     int64_t time_ns;
     int64_t latest_ns;
+    unsigned close_readings; /* of the real clock, in a row, that came soon after an event */
 };
 
-/* From the session's thread, every now and then. */
+/* From the session's thread: as a session begins, and then every now and then. */
+void quick_clock_reset(void);
 void quick_clock_calibrate(void);
 
 __attribute__((noinline)) int64_t quick_clock_read_slowly(struct quick_clock *clock);

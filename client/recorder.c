@@ -98,7 +98,7 @@ static union record *reserve(struct recorder *recorder, uint32_t count, uint32_t
     union record *place = pool_writer_reserve(&recorder->writer, count, spare);
     return place || !backpressure_wait_for_room(&recorder->writer)
                ? place
-               : pool_writer_reserve(&recorder->writer, count, spare);
+               : pool_writer_next(&recorder->writer);
 }
 
 uint16_t recorder_send_name(struct recorder *recorder, uint16_t slot, struct text text) {

@@ -14,9 +14,14 @@
 static int ask(const Gpud__Message *request, int64_t timeout_ns, Gpud__Message **reply) {
     BORROW_THREAD();
     int64_t deadline_ns = monotonic_ns() + timeout_ns;
-    AUTO_CLOSE int fd = endpoint_connect(daemon_link_endpoint(), timeout_ns);
+    AUTO_CLOSE int fd = -1;
+    /* A signal ends the wait early. */
+    while ((fd = endpoint_connect(daemon_link_endpoint(), deadline_ns - monotonic_ns())) ==
+               -EAGAIN &&
+           monotonic_ns() < deadline_ns)
+        nap_ns(NS_PER_MS);
     if (fd < 0)
-        return fd;
+        return fd == -EAGAIN ? -ETIMEDOUT : fd;
 
     Gpud__Hello hello = GPUD__HELLO__INIT;
     hello.version = PROTOCOL_VERSION;

@@ -32,6 +32,7 @@ int session_begin(uint64_t id, const Gpud__Options *options) {
         watching_exit = on_exit(note_exit_code, NULL) == 0;
 
     current_id = id;
+    quick_clock_reset();
     ranges_reset();
     ranges_set_paused(options->profiler_range);
     backpressure_begin(options->wait_when_full);
@@ -71,7 +72,7 @@ int64_t session_tick(void) {
 
 void session_after_fork(void) {
     current_id = 0;
-    backpressure_after_fork();
+    backpressure_end(0);
     recorder_after_fork();
     collector_after_fork();
 }

@@ -157,13 +157,19 @@ void records_enable(void) {
 }
 
 void records_choose_graphs(bool whole, bool from_first_call) {
-    if (whole && from_first_call)
-        enable(WHOLE_GRAPHS);
+    static bool ever_whole;
+    if (ever_whole && !enabled[WHOLE_GRAPHS]) {
+        recorder_diagnose(SEVERITY_WARNING,
+                          "graphs may be missing: CUPTI has failed since it timed them whole, and "
+                          "may not report them again in this process");
+        recorder_gap(LOSS_GRAPH, REASON_CUPTI_FAILED, monotonic_ns(), 0);
+    } else if (whole && from_first_call)
+        ever_whole = enable(WHOLE_GRAPHS);
     else if (whole && !enabled[WHOLE_GRAPHS])
         recorder_diagnose(SEVERITY_WARNING,
                           "graphs are timed by node: CUPTI crashes on a whole graph that was made "
-                          "before it started, so --graphs whole needs a session that begins before "
-                          "CUDA does, as under gpuctl run");
+                          "before it started, so --graphs whole needs gpuctl run, or a session "
+                          "that begins before CUDA does with libgpud.so in CUDA_INJECTION64_PATH");
     else if (!whole && enabled[WHOLE_GRAPHS])
         recorder_diagnose(SEVERITY_WARNING,
                           "graphs are timed whole, and their kernels are not in the trace: an "
@@ -219,7 +225,7 @@ COLD void records_context_synchronised(uint32_t context) {
 }
 
 struct decoding {
-    struct recorder *recorder; /* NULL between sessions */
+    struct recorder *recorder; /* NULL between sessions, which have no windows */
     struct clock_map clock;
     struct windows windows;
     int64_t requested_ns;
@@ -234,9 +240,6 @@ static void keep(struct decoding *decoding, const struct family *family, struct 
         presume_running(work);
     else if (work->type != RECORD_ALLOCATION)
         presume_ended(work->context, work);
-    if (!decoding->recorder)
-        return;
-
     if (timed) {
         work->start_ns = clock_convert(&decoding->clock, decoded->start, decoding->requested_ns);
         int64_t end_ns = clock_convert(&decoding->clock, decoded->end, work->start_ns);
@@ -244,6 +247,12 @@ static void keep(struct decoding *decoding, const struct family *family, struct 
     }
     if (!windows_admit(&decoding->windows, work->correlation_id, work->start_ns))
         return;
+    /* Within a session, a signal handler has interrupted this thread's recording, and called exit.
+     */
+    if (!decoding->recorder) {
+        recorder_lose(family->loss, REASON_NOT_RECORDABLE, 1);
+        return;
+    }
     if (!timed) {
         pool_lose(recorder_pool(decoding->recorder), family->loss,
                   decoding->forced ? REASON_UNFINISHED : REASON_CUPTI_DROPPED, 1);
@@ -262,7 +271,7 @@ void records_decode(uint8_t *buffer, size_t valid_bytes, int64_t requested_ns, b
     struct decoding decoding = {.requested_ns = requested_ns, .forced = forced};
     clock_read(&decoding.clock);
     window_snapshot(&decoding.windows);
-    decoding.recorder = recorder_enter(LOSS_DEVICE_RECORD);
+    decoding.recorder = recorder_enter(NOTHING_TO_LOSE);
 
     CUpti_Activity *activity = NULL;
     CUptiResult result;

@@ -36,8 +36,8 @@ GPUD_DIRECT void gpud_counter(const char *name, double value);
 #define GPUD_ALL_API_CALLS 1U  /* every CUDA call, not only those that launch or wait */
 #define GPUD_PROFILER_RANGE 2U /* only between cudaProfilerStart and cudaProfilerStop */
 #define GPUD_ARGUMENTS 4U      /* store the command's arguments */
-#define GPUD_WAIT_WHEN_FULL 8U /* wait for a daemon that is behind, and drop nothing */
-#define GPUD_WHOLE_GRAPHS 16U  /* time graphs as wholes; only before CUDA has started */
+#define GPUD_WAIT_WHEN_FULL 8U /* wait for a daemon that is behind, unless it stalls */
+#define GPUD_WHOLE_GRAPHS 16U  /* only before CUDA starts, with CUDA_INJECTION64_PATH set */
 
 /* Grows at its end. Zero it and set `size`: struct gpud_options o = {sizeof(o)}; */
 struct gpud_options {

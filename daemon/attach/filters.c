@@ -55,9 +55,12 @@ static const struct call {
     {"openat", NEED_ALWAYS, 3, {ANY, ANY, O_RDONLY | O_CLOEXEC}},
     {"fcntl", NEED_ALWAYS, 2, {ANY, F_ADD_SEALS}},
     {"fcntl", NEED_NO_HARM, 2, {ANY, F_DUPFD_CLOEXEC}},
+    {"fcntl", NEED_NO_HARM, 2, {ANY, F_SETFL}},
+    {"setsockopt", NEED_NO_HARM, 3, {ANY, SOL_SOCKET, SO_SNDTIMEO}},
     {"futex", NEED_ALWAYS, 2, {ANY, FUTEX_WAKE_PRIVATE}},
     {"futex", NEED_ALWAYS, 2, {ANY, FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME}},
     {"prctl", NEED_NO_HARM, 1, {PR_SET_NAME}},
+    {"prctl", NEED_NO_HARM, 1, {PR_GET_NAME}},
     {"madvise", NEED_NO_HARM, 3, {ANY, ANY, MADV_DONTNEED}},
     {"madvise", NEED_NO_HARM, 3, {ANY, ANY, MADV_WIPEONFORK}},
     // clang-format off

@@ -2,6 +2,7 @@
 
 Each tracer has its own copies of a job, which all stay alive and take turns in a shuffled order. So
 a drift in the machine's speed meets all alike, and each figure compares turns of the same round.
+A turn outlasts two of gpud's flushes, and all of its time counts.
 """
 
 import contextlib
@@ -74,7 +75,7 @@ class Job:
                 "SELECT kind, reason, count FROM losses", "--session", self.session
             )
             if losses:
-                print(f"\n{self.tracer} lost something:", losses[:10])
+                print(f"\nThe figures of {self.tracer} are void, for it lost:", losses[:10])
             total = "SELECT sum(count) FROM kernel_totals"
             return self.node.value(total, "--session", self.session)
         if self.tracer == "nsys":
@@ -146,16 +147,16 @@ def build_launch_job(node):
 def launches(node, scale):
     tracers = [UNTRACED, *BARE_SETTINGS, "gpud", "gpud, no session", "nsys"]
     jobs = start_jobs(node, tracers, 4, build_launch_job(node))
-    show_times("An empty launch", take_turns(jobs, "launch 4000", 20 * scale))
+    show_times("An empty launch", take_turns(jobs, "launch 20000", 9 * scale))
     show_kept(jobs)
 
 
 def steps(node, scale):
     tracers = [UNTRACED, BARE, *GPUD_OPTIONS, "nsys", "torch.profiler"]
     jobs = start_jobs(node, tracers, 2, "python3", HERE / "torch_job.py")
-    show_times("A graph replay", take_turns(jobs, "graph 5", 15 * scale))
+    show_times("A graph replay", take_turns(jobs, "graph 25", 8 * scale))
     by_node = [job for job in jobs if "whole" not in job.tracer]
-    show_times("A launch-bound GPT-2 step", take_turns(by_node, "small 3", 30 * scale))
+    show_times("A launch-bound GPT-2 step", take_turns(by_node, "small 5", 20 * scale))
     first_copies = [job for job in by_node[: len(by_node) // 2] if "no session" not in job.tracer]
     show_times("A GPU-bound GPT-2 step", take_turns(first_copies, "large 2", 7 * scale))
     show_kept(jobs)
@@ -176,10 +177,17 @@ def flood(node, scale):
         job.close_input()
         rate = f"{emitted / sum(spans) / 1e6:.2f}"
         rows.append(
-            [tracer, sum(spans), rate, f"{emitted:,}", f"{job.finish():,}", "; ".join(peaks)]
+            [
+                tracer,
+                sum(spans),
+                rate,
+                f"{emitted:,}",
+                f"{(kept := job.finish()):,}",
+                "; ".join(peaks),
+            ]
         )
     heading = ["", "seconds", "million kernels/s", "ran", "kept", "the job's peak MB"]
     table("A flood of graph replays", heading, rows)
     size = node.listing("sessions")[-1]["size_bytes"]
-    print(f"\nStored: {size / emitted:.1f} bytes a kernel.", end=" ")
+    print(f"\nStored: {size / kept:.1f} bytes a kernel.", end=" ")
     print(f"The daemon's peak, with NVML: {memory_mb(node.daemon.pid):.0f} MB.")

@@ -1,6 +1,7 @@
 """Medians with their spread, memory readings, and talking to a job."""
 
 import math
+import os
 import re
 import select
 import statistics
@@ -10,7 +11,7 @@ JOB_PATIENCE_S = 600
 
 
 def spread(samples, digits=2, sign=""):
-    """The median, and half the width of its 95% interval."""
+    """The median, and half the width of its 95% interval: of the range, for under 8 samples."""
     ordered = sorted(samples)
     middle = (len(ordered) - 1) / 2
     reach = 0.98 * len(ordered) ** 0.5
@@ -29,6 +30,11 @@ def memory_mb(pid, field="VmHWM"):
     """By default, the most that has been resident so far, shared pages included."""
     status = Path(f"/proc/{pid}/status").read_text()
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def answer(job):

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from figures import answer, ask, finish, memory_mb, spread, table
+from figures import answer, ask, cpu_seconds, finish, memory_mb, spread, table
 from harness import ROOT, children
 
 HERE = Path(__file__).parent
@@ -28,9 +28,9 @@ def discard_sessions(node):
 
 
 def ranges(node, scale):
-    def measure(api, threads, options=()):
-        rounds = max(200 // threads, 20)
-        job = traced(node, "range_cost", api, threads, rounds, options=options)
+    def measure(api, threads=None, options=()):
+        sizes = [threads, max(100 // threads, 12)] if threads else []
+        job = traced(node, "range_cost", api, *sizes, options=options)
         pair_ns, clocks_ns, emitted = map(float, finish(job).split())
         assert options or node.value("SELECT sum(count) FROM range_totals") == emitted
         return pair_ns, clocks_ns
@@ -48,13 +48,16 @@ def ranges(node, scale):
             row.append(f"{pair_ns:.0f} ns, {spread([pair / two for pair, two in samples])}")
         rows.append(row)
         discard_sessions(node)
+    pairs = [measure("spaced") for _ in repeats]
+    spaced = f"{statistics.median(pair for pair, _ in pairs):.0f} ns, {spread([a / b for a, b in pairs])}"
+    rows.append(["`gpud.h`, calls 120 µs apart", "", spaced, *[""] * (len(counts) - 1)])
     heading = ["", "ns a call, no session", *(f"{count} recording" for count in counts)]
     table("Ranges: a push and pop, and its ratio to two clock readings, by threads", heading, rows)
 
 
 def ingest(node, scale):
     kernels = round(10 * MILLION * scale)
-    bare, rates, row_rates = [], [], []
+    bare, rates, row_rates, cpu_us = [], [], [], []
     for _ in range(3):
         path = node.directory / "bare.db"
         bare.append(float(node.run(node.build / "bench/sqlite_append", path, kernels).stdout))
@@ -62,10 +65,11 @@ def ingest(node, scale):
 
         job = traced(node, "feeder", 0)
         ask(job, 0)
-        start = time.monotonic()
+        start, cpu_before = time.monotonic(), cpu_seconds(node.daemon.pid)
         ask(job, kernels)
         finish(job)
         seconds = time.monotonic() - start
+        cpu_us.append((cpu_seconds(node.daemon.pid) - cpu_before) * MILLION / kernels)
         assert node.value(LOST) == 0
         rates.append(kernels / seconds / MILLION)
         row_rates.append(node.value(ROWS) / seconds)
@@ -73,9 +77,11 @@ def ingest(node, scale):
         discard_sessions(node)
 
     job = traced(node, "feeder", MILLION)
-    ask(job, kernels)
+    ask(job, 0)
+    fed = kernels / seconds_of(lambda: ask(job, kernels)) / MILLION
     finish(job)
     lost = node.value("SELECT coalesce(sum(count), 0) FROM losses")
+    assert lost or node.value(LOST) == 0
     discard_sessions(node)
     ratios = [own / other for own, other in zip(row_rates, bare, strict=True)]
     rows = [
@@ -83,7 +89,8 @@ def ingest(node, scale):
         ["million rows a second", spread([rate / MILLION for rate in row_rates])],
         ["SQLite's bare append, million rows a second", spread([r / MILLION for r in bare])],
         ["their ratio", spread(ratios)],
-        ["records lost when fed a million kernels a second", lost],
+        ["processor µs a kernel, on both of the daemon's threads", spread(cpu_us)],
+        [f"records lost when fed {fed:.2f} million kernels a second", lost],
         ["bytes stored a kernel, with its launch and ranges", f"{size / kernels:.1f}"],
     ]
     table(f"Ingest of {kernels:,} kernels, until they are sealed", ["", "result"], rows)
@@ -108,15 +115,18 @@ def time_queries(node, kernels):
     with contextlib.closing(sqlite3.connect(node.state / f"session-{session}.db")) as db:
         scan = "SELECT short_name, sum(duration_ns) FROM kernels GROUP BY 1"
         rows.append(
-            ["a plain scan", f"{seconds_of(lambda: db.execute(scan).fetchall()) * 1e3:.0f}"]
+            [
+                "a plain scan, once, by Python",
+                f"{seconds_of(lambda: db.execute(scan).fetchall()) * 1e3:.0f}",
+            ]
         )
-    table(f"Answers over {kernels:,} kernels, through gpuctl", ["query", "ms"], rows)
+    table(f"Answers over {kernels:,} kernels, with the start of gpuctl", ["query", "ms"], rows)
 
 
 def answers(node, scale):
     """Fed at half a million kernels a second, so that the daemon is busy but not behind."""
     rows = []
-    for kernels, repeats in ((10_000, 5), (MILLION, 5), (round(10 * MILLION * scale), 1)):
+    for kernels, repeats in ((10_000, 5), (MILLION, 5), (round(10 * MILLION * scale), 3)):
         samples = []
         for _ in range(repeats):
             discard_sessions(node)
@@ -124,6 +134,7 @@ def answers(node, scale):
             last_ns = int(ask(job, kernels))
             finish(job)
             samples.append((time.monotonic_ns() - last_ns) / 1e6)
+            assert node.value(LOST) == 0
         rows.append([f"{kernels:,}", f"{statistics.median(samples):.0f}", f"{max(samples):.0f}"])
     heading = ["kernels", "median ms", "longest ms"]
     table("From the last record to the end of `gpuctl run`", heading, rows)
@@ -139,11 +150,12 @@ def memory(node, scale):
     rows = [["the daemon, idle", f"{memory_mb(node.daemon.pid):.1f}", "", ""]]
 
     job = traced(node, "feeder", 0)
-    peaks = [ask(job, count) and f"{memory_mb(node.daemon.pid):.1f}" for count in steps]
-    time.sleep(1)
-    last_ns = int(ask(job, 0))
+    ask(job, steps[0])
+    first_mb = memory_mb(node.daemon.pid)
+    last_ns = int(ask(job, steps[1]))
     finish(job)
     seal_ms = (time.monotonic_ns() - last_ns) / 1e6
+    peaks = [f"{first_mb:.1f}", f"{memory_mb(node.daemon.pid):.1f}"]
     rows.append(["the daemon, fed kernels as fast as it can take them", "", *peaks])
     discard_sessions(node)
 
@@ -158,7 +170,9 @@ def memory(node, scale):
     discard_sessions(node)
     events = [f"{2 * sum(steps[: i + 1]):,} events" for i in range(len(steps))]
     table("Peak resident memory, MB", ["", "before", *events], rows)
-    print(f"\nEnding and sealing the session of {sum(steps):,} kernels took {seal_ms:.0f} ms.")
+    print(
+        f"\nWith a full pool still to store, {sum(steps):,} kernels were sealed in {seal_ms:.0f} ms."
+    )
 
 
 def crowd(node, scale):
@@ -173,6 +187,8 @@ def crowd(node, scale):
 
     rows = [["no other client", *status_ms()]]
     for manner in ("idle", "stalled", "deaf", "asking", "batches"):
+        node.stop_daemon()
+        node.start_daemon()
         job = node.spawn(node.gpuctl, "run", "-q", sys.executable, HERE / "rude.py", manner, 256)
         answer(job)
         rows.append([f"256 {manner}", *status_ms()])

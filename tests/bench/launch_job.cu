@@ -65,7 +65,7 @@ int main() {
     for (int amount; scanf("%15s %d", verb, &amount) == 2;) {
         // The job has been idle, and its first launches are slow.
         if (verb[0] == 'l')
-            time_launches(stream, amount / 4);
+            time_launches(stream, amount / 20);
         printf("%f\n", verb[0] == 'l' ? time_launches(stream, amount) : flood(stream, amount));
     }
     return 0;

@@ -3,6 +3,8 @@
  *   range_cost gpud|nvtx|domain THREADS ROUNDS
  *       prints the median nanoseconds of a push and a pop, and of two clock_gettime calls, and how
  *       many ranges there were
+ *   range_cost spaced
+ *       prints the same for gpud.h, with 120 us before each call
  *   range_cost flood
  *       for each input line, opens and closes that many ranges, and answers
  *
@@ -16,6 +18,8 @@
 #include <string.h>
 
 #define BURST 4000
+#define SPACED_PAIRS 500
+#define SPACING_NS (120 * NS_PER_US)
 #define MAX_THREADS 32
 #define MAX_ROUNDS 1000
 #define PAUSE_PER_RANGE_NS 2000
@@ -85,6 +89,46 @@ static double median_of_one(int64_t *bursts_ns) {
     return (double)median_ns / BURST;
 }
 
+static void do_nothing(void) {
+}
+
+static void read_the_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+}
+
+static void push_or_pop(void) {
+    static bool open;
+    open = !open;
+    if (open)
+        gpud_range_push(names[1]);
+    else
+        gpud_range_pop();
+}
+
+/* The median time of two calls, with that of the measuring. */
+static int64_t time_spaced(void (*volatile call)(void)) {
+    int64_t pairs_ns[SPACED_PAIRS] = {0};
+    for (int i = 0; i < 2 * SPACED_PAIRS; i++) {
+        for (int64_t until_ns = monotonic_ns() + SPACING_NS; monotonic_ns() < until_ns;)
+            continue;
+        int64_t start_ns = monotonic_ns();
+        call();
+        pairs_ns[i / 2] += monotonic_ns() - start_ns;
+    }
+    qsort(pairs_ns, SPACED_PAIRS, sizeof(*pairs_ns), ascending);
+    return pairs_ns[SPACED_PAIRS / 2];
+}
+
+static int spaced(void) {
+    gpud_mark("ready");
+    int64_t measuring_ns = time_spaced(do_nothing);
+    int64_t two_clocks_ns = time_spaced(read_the_clock) - measuring_ns;
+    printf("%lld %lld %d\n", (long long)(time_spaced(push_or_pop) - measuring_ns),
+           (long long)two_clocks_ns, SPACED_PAIRS);
+    return 0;
+}
+
 static int flood(void) {
     for (char line[32]; fgets(line, sizeof(line), stdin);) {
         open_and_close(strtol(line, NULL, 10));
@@ -97,6 +141,8 @@ static int flood(void) {
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "flood") == 0)
         return flood();
+    if (argc == 2 && strcmp(argv[1], "spaced") == 0)
+        return spaced();
     if (argc != 4)
         return 2;
     if (strcmp(argv[1], "gpud") != 0)

@@ -3,12 +3,13 @@
     rude.py MANNER COUNT
 
     idle      they join the session, and do nothing
-    stalled   they stop in the middle of a frame of 1 MiB
+    stalled   they stop in the middle of a frame of 256 kB
     deaf      they send what the daemon must refuse, and never read that
     asking    they ask for the list of sessions, and hang up, again and again
-    batches   they send batches of 1 MiB as fast as the daemon reads them
+    batches   they send batches of 256 kB as fast as the daemon reads them
 
-The deaf come back when the daemon drops them. Messages are encoded by hand, to need no protobuf.
+The default limits let 256 of each stay, but for the deaf, who come back.
+Messages are encoded by hand, to need no protobuf.
 """
 
 import contextlib
@@ -41,7 +42,7 @@ def scripts(manner):
     hello = frame(1, field(1, 1) + field(2, 1) + field(6, 1))
     join = frame(11, field(1, int(session)) + b"\x11" + struct.pack("<Q", int(token, 16)))
     a_range = field(2, field(5, b"rude") + field(7, 1 << 40) + field(8, 1 << 41))
-    batch = frame(16, field(1, int(session)) + a_range * (1_000_000 // len(a_range)))
+    batch = frame(16, field(1, int(session)) + a_range * (256_000 // len(a_range)))
     return {
         "idle": (hello + join, b""),
         "stalled": (hello + join + batch[:-1], b""),

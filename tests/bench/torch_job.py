@@ -1,6 +1,6 @@
 """Three PyTorch workloads, as tests/bench/device.py asks for them.
 
-It says "ready", and answers each line "NAME COUNT" with the median microseconds of that many steps:
+It says "ready", and answers each line "NAME COUNT" with the mean microseconds of that many steps:
 
     small   a training step of GPT-2 small in bf16 on 1 x 64 tokens, which is launch-bound
     large   the same on 32 x 1024 tokens, which is GPU-bound
@@ -85,7 +85,7 @@ def main() -> None:
         )
         with profiling as profiler:
             timed_us(steps[name])
-            median_us = statistics.median(timed_us(steps[name]) for _ in range(int(count)))
+            mean_us = statistics.mean(timed_us(steps[name]) for _ in range(int(count)))
         if profiler:
             events = profiler.profiler.kineto_results.events()
             on_gpu = (event.name() for event in events if event.device_type().name == "CUDA")
@@ -93,7 +93,7 @@ def main() -> None:
         if name == "large":
             # The other jobs need the memory for their turns.
             torch.cuda.empty_cache()
-        print(median_us / (REPLAYS_IN_A_ROW if name == "graph" else 1), flush=True)
+        print(mean_us / (REPLAYS_IN_A_ROW if name == "graph" else 1), flush=True)
     if "--profiler" in sys.argv:
         print("kept", kept)
 

@@ -80,6 +80,19 @@ def test_a_waiting_job_outlives_the_daemon(node, daemon):
     puppet.finish()
 
 
+def test_an_exit_from_a_signal_handler_in_mid_wait_is_not_held_up(node, daemon):
+    puppet = started(node, "--when-full", "wait")
+    puppet.do("on_term repeat 100 kernel last")
+    daemon.send_signal(signal.SIGSTOP)
+    puppet.tell(f"repeat {OVER_A_POOL} mark m")
+    assert is_silent(puppet, 1.5)
+    puppet.process.terminate()
+    puppet.finish()
+    daemon.send_signal(signal.SIGCONT)
+    node.ctl("stop", "-q", puppet.pid)
+    assert count(node, "api_calls") + node.lost("api_call") == 100
+
+
 @pytest.mark.parametrize("option", ["--when-full", "--graphs"])
 def test_a_wrong_choice_names_the_right_ones(node, option):
     assert " or w" in node.ctl("run", option, "x", program(node), status=2).stderr

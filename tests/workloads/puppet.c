@@ -308,6 +308,24 @@ static void do_doze(const char *text) {
             FUTEX_BITSET_MATCH_ANY);
 }
 
+static const char *last_script;
+
+static void run_last_script(void) {
+    run(last_script);
+}
+
+static void exit_on_signal(int number) {
+    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): applications do, so this tests it
+    exit(0);
+}
+
+/* SIGTERM will call exit, and that runs the script. */
+static void do_on_term(const char *script) {
+    last_script = lasting(script);
+    atexit(run_last_script);
+    signal(SIGTERM, exit_on_signal);
+}
+
 static void do_exec(const char *script) {
     execl("/proc/self/exe", "again", script, NULL);
 }
@@ -375,6 +393,7 @@ static const struct verb {
     STEP(end_thread), STEP(join), STEP(reuse_descriptors), STEP(count_open),
     STEP(fork_handlers), STEP(cancel_self), STEP(interrupted_marks), SCRIPT(locked), SCRIPT(small_stack),
     SCRIPT(repeat), SCRIPT(threads), SCRIPT(background), SCRIPT(fork), SCRIPT(exec),
+    SCRIPT(on_term),
 #ifdef LINKED
     STEP(gpud_push), STEP(gpud_pop), STEP(gpud_begin), STEP(gpud_end), STEP(gpud_mark),
     STEP(gpud_counter), STEP(gpud_start), STEP(gpud_stop),
