@@ -30,7 +30,7 @@ struct pool_reader {
     struct pool *pool;
     uint32_t chunk_count;
     bool left_some;
-    bool refused_some;
+
     uint64_t spent[POOL_MAX_CHUNKS / 64]; /* read to their end, not recycled yet */
     struct sighting *sightings;
     struct writer_state **writers;
@@ -85,15 +85,21 @@ int pool_reader_new(int *fd, struct allowance *allowance, struct pool_reader **r
     return 0;
 }
 
+static void free_writer(struct pool_reader *reader, struct writer_state *writer) {
+    if (writer->stream.names)
+        allowance_free(reader->allowance, writer->stream.names, POOL_NAMES_BYTES);
+    free(writer);
+}
+
 void pool_reader_free(struct pool_reader *reader) {
     if (!reader)
         return;
     if (reader->pool != MAP_FAILED)
         munmap(reader->pool, pool_records_offset(reader->chunk_count, 0));
     close_fd(&reader->fd);
-    allowance_give(reader->allowance, reader->writer_count * sizeof(struct writer_state));
+
     for (uint32_t i = 0; i < reader->writer_count; i++)
-        free(reader->writers[i]);
+        free_writer(reader, reader->writers[i]);
     free(reader->writers);
     free(reader->sightings);
     free(reader);
@@ -134,12 +140,12 @@ static struct writer_state **find_writer(struct pool_reader *reader, const struc
             return &reader->writers[i];
     if (chunk->sequence != 0 || reader->writer_count == reader->chunk_count)
         return NULL;
-    struct writer_state *writer = allowance_calloc(reader->allowance, sizeof(*writer));
-    reader->refused_some |= !writer;
+    struct writer_state *writer = calloc(1, sizeof(*writer));
     if (!writer)
         return NULL;
     writer->id = chunk->writer;
-    writer->stream.tid = chunk->tid;
+    writer->stream =
+        (struct pool_stream){chunk->tid, allowance_calloc(reader->allowance, POOL_NAMES_BYTES)};
     reader->writers[reader->writer_count] = writer;
     return &reader->writers[reader->writer_count++];
 }
@@ -176,7 +182,7 @@ static uint32_t read_chunk(struct pool_reader *reader, const struct sighting *ch
     writer->cells_read = 0;
     if (chunk->published & CHUNK_LAST) {
         *place = reader->writers[--reader->writer_count];
-        allowance_free(reader->allowance, writer, sizeof(*writer));
+        free_writer(reader, writer);
     }
     return count;
 }
@@ -184,7 +190,7 @@ static uint32_t read_chunk(struct pool_reader *reader, const struct sighting *ch
 size_t pool_reader_drain(struct pool_reader *reader, size_t most, pool_consumer *consume,
                          void *context) {
     size_t cells = 0;
-    reader->refused_some = false;
+
     reader->left_some = false;
     uint32_t count = find_chunks_in_use(reader);
     for (uint32_t i = 0; i < count && cells < most; i++)
@@ -211,10 +217,6 @@ void pool_reader_recycle(struct pool_reader *reader) {
 
 bool pool_reader_left_some(const struct pool_reader *reader) {
     return reader->left_some;
-}
-
-bool pool_reader_refused_some(const struct pool_reader *reader) {
-    return reader->refused_some;
 }
 
 const struct pool *pool_reader_header(const struct pool_reader *reader) {

@@ -10,10 +10,12 @@
 
 struct pool_reader;
 
-/* What the reader's user keeps for each writer. It starts zeroed, and goes when the writer ends. */
+#define POOL_NAMES_BYTES (NAME_SLOTS * sizeof(uint32_t))
+
+/* What the reader's user keeps for each writer. It goes when the writer ends. */
 struct pool_stream {
     uint32_t tid;
-    uint32_t names[NAME_SLOTS];
+    uint32_t *names; /* NAME_SLOTS of them, or NULL if the allowance had no room */
 };
 
 /* `records` is a private copy. A stream's records come in the order in which they were written. */
@@ -34,9 +36,6 @@ size_t pool_reader_drain(struct pool_reader *reader, size_t most, pool_consumer 
 void pool_reader_recycle(struct pool_reader *reader);
 /* Whether the last drain passed over chunks: normal while writers run, damage once they stopped. */
 bool pool_reader_left_some(const struct pool_reader *reader);
-
-/* Whether the last drain passed over a writer for want of memory. */
-bool pool_reader_refused_some(const struct pool_reader *reader);
 
 /* The header, for its counters and flags. */
 const struct pool *pool_reader_header(const struct pool_reader *reader);

@@ -165,7 +165,6 @@ void connection_reject(struct connection *connection, int error, const char *for
 }
 
 static void refuse_memory(struct connection *connection) {
-    frame_reader_reset(&connection->reader);
     connection_reject(
         connection, -ENOBUFS,
         "the daemon holds all the memory for you that it may (memory_per_user in gpud.conf)");

@@ -27,6 +27,7 @@ struct command {
     int64_t time_ns;
     int number; /* a departure, a wait status, a severity or a reason */
     int fd;
+    struct allowance *allowance; /* for that pool */
     int64_t missed_since_ns;
     Gpud__Message *message; /* NULL for a batch that was dropped */
     struct batch_counts counts;

@@ -43,7 +43,7 @@ struct ingest {
     struct trace trace;
     bool broken;
     int lock_fd;
-    int64_t committed_ns;
+    int64_t committed_until_ns;
     LIST_HEAD(, attached) processes;
 };
 
@@ -86,7 +86,8 @@ static void attach(struct ingest *ingest, struct command *command) {
     if (command->fd == -1)
         return;
     int r = command->fd < 0 ? command->fd
-                            : source_new(trace, command->process, &command->fd, &attached->source);
+                            : source_new(trace, command->process, &command->fd, command->allowance,
+                                         &attached->source);
     if (r == 0)
         return;
     trace_diagnose(trace, command->process, SEVERITY_ERROR, command->time_ns,
@@ -188,11 +189,10 @@ static void obey(struct ingest *ingest, int64_t wait_ns) {
 static void commit(struct ingest *ingest) {
     if (ingest->broken)
         return;
-    int64_t now_ns = monotonic_ns();
     ingest->broken = trace_commit(&ingest->trace, &ingest->failure) < 0;
     if (ingest->broken)
         return;
-    ingest->committed_ns = now_ns;
+    ingest->committed_until_ns = ingest->trace.sound_until_ns;
     ingest->bytes = writer_bytes(ingest->trace.writer);
     ingest->log_too_long = writer_log_is_too_long(ingest->trace.writer);
     struct attached *attached;
@@ -204,8 +204,11 @@ static void commit(struct ingest *ingest) {
 /* Each process has a turn. Returns how long the next round may wait. */
 static int64_t read_round(struct ingest *ingest) {
     size_t most_cells = 0;
+    int64_t sound_until_ns = monotonic_ns();
     struct attached *attached;
     LIST_FOREACH (attached, &ingest->processes, link) {
+        if (attached->source)
+            sound_until_ns = MIN(sound_until_ns, source_delivered_until_ns(attached->source));
         size_t cells = attached->source && !ingest->broken ? source_read(attached->source) : 0;
         most_cells = MAX(most_cells, cells);
         if (trace_note_cells(&ingest->trace, cells))
@@ -213,6 +216,7 @@ static int64_t read_round(struct ingest *ingest) {
     }
     if (most_cells >= SOURCE_TURN_CELLS)
         return 0;
+    ingest->trace.sound_until_ns = sound_until_ns;
     commit(ingest);
     return LIST_EMPTY(&ingest->processes)   ? NS_PER_S
            : most_cells >= BUSY_ROUND_CELLS ? BUSY_ROUND_NS
@@ -252,8 +256,8 @@ static void record_outcome(struct ingest *ingest) {
     catalogue_finish(ingest->settings.directory, &unsealed, &ignored);
     trace_recover(trace);
     trace_diagnose(trace, NO_PROCESS, SEVERITY_ERROR, monotonic_ns(), "%s", ingest->failure.text);
-    trace_loss(trace, NO_PROCESS, LOSS_ANY, REASON_WRITE_FAILED, UNCOUNTED, ingest->committed_ns,
-               0);
+    trace_loss(trace, NO_PROCESS, LOSS_ANY, REASON_WRITE_FAILED, UNCOUNTED,
+               ingest->committed_until_ns, 0);
     trace_commit_quietly(trace);
 }
 
@@ -302,8 +306,7 @@ static void run(void *context) {
 int ingest_start(const struct ingest_settings *settings, struct ingest **ingest) {
     struct ingest *made = must_allocate(sizeof(*made));
     made->settings = *settings;
-    made->trace = (struct trace){.allowance = settings->allowance,
-                                 .start_ns = monotonic_ns(),
+    made->trace = (struct trace){.start_ns = monotonic_ns(),
                                  .limit_bytes = settings->limit_bytes,
                                  .awaits_profiler_start = settings->awaits_profiler_start};
     gpud__session_info__init(&made->info);
@@ -359,9 +362,11 @@ void ingest_describe(struct ingest *ingest, uint32_t process, const struct proce
     inbox_post(&ingest->inbox, command);
 }
 
-void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd, int64_t missed_since_ns) {
+void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd,
+                   struct allowance *allowance, int64_t missed_since_ns) {
     struct command *command = command_new(COMMAND_ATTACH, process, 0, 0);
     command->fd = pool_fd;
+    command->allowance = allowance;
     command->missed_since_ns = missed_since_ns;
     inbox_post(&ingest->inbox, command);
 }

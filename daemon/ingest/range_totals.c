@@ -175,8 +175,10 @@ static void credit(struct range_totals *totals, const struct range *range, uint6
             seen_count++;
             add(totals, range->name, SUM_GPU, duration_ns);
         }
-        range = range->parent ? find_range(totals, in_same_process(range->id - 1, range->parent))
-                              : NULL;
+        /* A parent has the lower number, which also keeps garbage from going in a circle. */
+        bool has_parent = range->parent && range->parent < number_of(range->id - 1);
+        range =
+            has_parent ? find_range(totals, in_same_process(range->id - 1, range->parent)) : NULL;
     }
 }
 

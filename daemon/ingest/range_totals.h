@@ -1,5 +1,6 @@
 /* Keeps raw_range_totals: how many ranges each name has, how long they were open, and how much GPU
- * work was launched in them. The totals agree with the rows at every commit.
+ * work was launched in them. The totals agree with the rows at every commit, unless a client uses
+ * an id twice.
  *
  * This is the one place where ingest follows work to its launch, and that to its range. Recent ones
  * are in fixed tables, and others are read back from the store. Work whose launch or range has not

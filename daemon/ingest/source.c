@@ -25,6 +25,7 @@ struct early_ends {
 struct source {
     struct trace *trace;
     struct origin origin;
+    struct allowance *allowance;
     struct pool_reader *reader;
     int64_t last_read_ns;
     uint64_t reported[LOSS_KIND_COUNT][LOSS_REASON_COUNT]; /* of the pool's counts */
@@ -36,14 +37,16 @@ struct source {
     struct name_warnings warnings;
 };
 
-int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct source **source) {
+int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct allowance *allowance,
+               struct source **source) {
     struct source *made = calloc(1, sizeof(*made));
-    int r = made ? pool_reader_new(pool_fd, trace->allowance, &made->reader) : -ENOMEM;
+    int r = made ? pool_reader_new(pool_fd, allowance, &made->reader) : -ENOMEM;
     if (r < 0) {
         free(made);
         return r;
     }
     made->trace = trace;
+    made->allowance = allowance;
     made->origin.process = process;
     made->last_read_ns = trace->start_ns;
     *source = made;
@@ -51,7 +54,7 @@ int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct sourc
 }
 
 static void free_ends(struct source *source, const struct early_ends *ends) {
-    allowance_free(source->trace->allowance, ends->list, ends->capacity * sizeof(*ends->list));
+    allowance_free(source->allowance, ends->list, ends->capacity * sizeof(*ends->list));
 }
 
 void source_free(struct source *source) {
@@ -111,10 +114,9 @@ static void keep_end(struct source *source, const struct early_end *end) {
     struct early_ends *early = &source->early;
     if (early->count == early->capacity) {
         size_t capacity = MAX(2 * early->capacity, 64);
-        struct early_end *grown =
-            capacity <= MAX_EARLY_ENDS
-                ? allowance_calloc(source->trace->allowance, capacity * sizeof(*end))
-                : NULL;
+        struct early_end *grown = capacity <= MAX_EARLY_ENDS
+                                      ? allowance_calloc(source->allowance, capacity * sizeof(*end))
+                                      : NULL;
         if (!grown) {
             source->dropped[LOSS_RANGE_END][REASON_DAEMON_BEHIND]++;
             return;
@@ -244,20 +246,35 @@ static bool is_sound_name(const struct record_name *name, uint32_t cells_after) 
            record_text_cells(name->length) <= cells_after;
 }
 
+static void refuse(struct source *source, const union record *record) {
+    source->dropped[record_loss_kind(record->type)][REASON_REFUSED]++;
+    if (!source->told_of_refusal)
+        trace_diagnose(source->trace, source->origin.process, SEVERITY_ERROR, monotonic_ns(),
+                       "some threads are not traced: the daemon held all the memory for this user "
+                       "that it may (memory_per_user in gpud.conf)");
+    source->told_of_refusal = true;
+}
+
 static void consume(void *context, struct pool_stream *stream, const union record *records,
                     uint32_t count) {
     struct source *source = context;
     for (uint32_t i = 0; i < count; i++) {
         const union record *record = &records[i];
         if (record->type == RECORD_NAME && is_sound_name(&record->name, count - i - 1)) {
-            define_name(source, stream, record);
+            if (stream->names)
+                define_name(source, stream, record);
             i += record_text_cells(record->name.length);
+        } else if (!stream->names) {
+            refuse(source, record);
         } else if (source->trace->full && record->type != RECORD_RANGE_END) {
             source->dropped[record_loss_kind(record->type)][REASON_SIZE_LIMIT]++;
         } else if (!store_record(source, stream, record)) {
             source->dropped[LOSS_ANY][REASON_MALFORMED]++;
         }
     }
+    /* A record with a payload can become a row a hundred times its size. */
+    if (trace_note_cells(source->trace, 0))
+        trace_commit_quietly(source->trace);
 }
 
 static void report_losses(struct source *source) {
@@ -277,35 +294,29 @@ static void report_losses(struct source *source) {
     source->last_read_ns = now_ns;
 }
 
-static void report_refusal(struct source *source) {
-    if (source->told_of_refusal)
-        return;
-    source->told_of_refusal = true;
-    trace_diagnose(source->trace, source->origin.process, SEVERITY_WARNING, monotonic_ns(),
-                   "records of some threads had to wait, or are missing: the daemon holds all the "
-                   "memory for this user that it may (memory_per_user in gpud.conf)");
-}
-
 size_t source_read(struct source *source) {
     struct early_ends waiting = source->early;
     source->early = (struct early_ends){0};
     size_t cells = pool_reader_drain(source->reader, SOURCE_TURN_CELLS, consume, source);
-    bool refused = pool_reader_refused_some(source->reader);
+
     for (size_t i = 0; i < waiting.count; i++) {
         if (try_end(source, &waiting.list[i]) || source->trace->full)
             continue;
-        if (cells >= SOURCE_TURN_CELLS || refused)
+        if (cells >= SOURCE_TURN_CELLS)
             keep_end(source, &waiting.list[i]);
         else
             source->stray_ends++;
     }
     free_ends(source, &waiting);
 
-    if (refused)
-        report_refusal(source);
     report_losses(source);
     source->trace->any_cuda |= (pool_reader_header(source->reader)->flags & POOL_SAW_CUDA) != 0;
     return cells;
+}
+
+int64_t source_delivered_until_ns(const struct source *source) {
+    int64_t since_ns = pool_reader_header(source->reader)->undelivered_since_ns;
+    return since_ns ? since_ns : INT64_MAX;
 }
 
 void source_recycle(struct source *source) {
@@ -339,9 +350,7 @@ int source_finish(struct source *source, enum departure departure, int64_t time_
                        "threads waited %s in all for the daemon (--when-full wait), and the "
                        "trace's times include that",
                        units_format_duration(waited_ns, waited));
-    if (pool_reader_refused_some(source->reader))
-        trace_loss(trace, source->origin.process, LOSS_ANY, REASON_REFUSED, UNCOUNTED, 0, time_ns);
-    else if (departure <= DEPARTURE_GONE && pool_reader_left_some(source->reader))
+    if (departure <= DEPARTURE_GONE && pool_reader_left_some(source->reader))
         trace_loss(trace, source->origin.process, LOSS_ANY, REASON_MALFORMED, UNCOUNTED, 0,
                    time_ns);
     if (departure != DEPARTURE_STOPPED && undelivered_since_ns)

@@ -1,6 +1,7 @@
 /* One process image's pool, read into a trace. It belongs to the session's ingest thread. */
 #pragma once
 
+#include "allowance.h"
 #include "trace.h"
 
 struct source;
@@ -13,7 +14,8 @@ enum departure {
 };
 
 /* Takes over the descriptor, or fails, as pool_reader_new does. */
-int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct source **source);
+int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct allowance *allowance,
+               struct source **source);
 void source_free(struct source *source);
 
 /* A read stops after about this many cells, so that processes take turns. */
@@ -21,6 +23,9 @@ void source_free(struct source *source);
 
 /* Appends rows for what is new, losses included. Returns how many cells it read. */
 size_t source_read(struct source *source);
+/* All from before this is in the pool: since then CUPTI has held records. INT64_MAX if it holds
+ * none. */
+int64_t source_delivered_until_ns(const struct source *source);
 /* Once those rows are committed. */
 void source_recycle(struct source *source);
 /* The last read, which also says what the process took with it. Returns its exit code, or -1. */

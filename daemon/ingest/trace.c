@@ -6,6 +6,7 @@
 #include <stdarg.h>
 
 #define CELLS_PER_COMMIT 32768
+#define TEXT_BYTES_PER_COMMIT (1 << 20)
 
 static const char *const loss_kinds[LOSS_KIND_COUNT] = {
     [LOSS_RANGE] = "range",
@@ -162,7 +163,8 @@ static void flush_totals(struct trace *trace) {
 
 int trace_commit(struct trace *trace, struct failure *failure) {
     flush_totals(trace);
-    int r = writer_commit(trace->writer, trace_time(trace, monotonic_ns()).integer, failure);
+    int r = writer_commit(trace->writer, trace_time(trace, monotonic_ns()).integer,
+                          MAX(trace_time(trace, trace->sound_until_ns).integer, 0), failure);
     trace->cells_since_commit = 0;
     trace->full |= writer_bytes(trace->writer) >= trace->limit_bytes;
     return r;
@@ -170,7 +172,8 @@ int trace_commit(struct trace *trace, struct failure *failure) {
 
 bool trace_note_cells(struct trace *trace, uint64_t cells) {
     trace->cells_since_commit += cells;
-    return trace->cells_since_commit >= CELLS_PER_COMMIT;
+    return trace->cells_since_commit >= CELLS_PER_COMMIT ||
+           writer_uncommitted_text_bytes(trace->writer) >= TEXT_BYTES_PER_COMMIT;
 }
 
 void trace_commit_quietly(struct trace *trace) {

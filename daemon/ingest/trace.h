@@ -2,7 +2,6 @@
  * kind of row needs. It belongs to the session's ingest thread. */
 #pragma once
 
-#include "allowance.h"
 #include "busy.h"
 #include "memo.h"
 #include "range_totals.h"
@@ -14,8 +13,8 @@ struct trace {
     struct tally *kernel_totals;
     struct range_totals *range_totals;
     struct busy *busy;
-    struct allowance *allowance; /* its owner's */
-    int64_t start_ns;            /* monotonic */
+    int64_t start_ns;       /* monotonic */
+    int64_t sound_until_ns; /* all from before then has been appended */
     uint64_t limit_bytes;
     bool full; /* from then on, events are counted as lost */
     bool awaits_profiler_start;
@@ -26,7 +25,7 @@ struct trace {
     uint64_t cells_since_commit;
 };
 
-/* Makes the store. `allowance`, `start_ns` and `limit_bytes` must be set. */
+/* Makes the store. `start_ns` and `limit_bytes` must be set. */
 int trace_open(struct trace *trace, const char *directory, const Gpud__SessionInfo *session,
                struct failure *failure);
 /* Drops what was not committed, and returns the connection for seal_store. */
@@ -40,7 +39,7 @@ static inline int64_t trace_row_id(uint32_t process, uint64_t id) {
     return (int64_t)((uint64_t)(process - 1) << ID_BITS | (id & ID_MASK));
 }
 
-/* These two keep a peer's times within what SQL can add up. */
+/* These two keep a peer's times from overflowing, in a row or with the epoch added. */
 static inline struct cell trace_time(const struct trace *trace, int64_t monotonic_ns) {
     return cell_integer(MIN(MAX(monotonic_ns, -MAX_OFFSET_NS), MAX_OFFSET_NS) - trace->start_ns);
 }

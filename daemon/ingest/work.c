@@ -55,6 +55,8 @@ HOT bool work_store_call(struct trace *trace, uint32_t process, uint32_t tid,
 void work_store_device(struct trace *trace, struct origin *origin,
                        const struct record_device *device, struct cell name) {
     uint32_t process = origin->process;
+    if (device->device == UNKNOWN_DEVICE || origin->devices[device->device])
+        return;
     char uuid[48] = "GPU";
     char *at = uuid + strlen(uuid);
     for (size_t i = 0; i < sizeof(device->uuid); i++)
@@ -69,8 +71,7 @@ void work_store_device(struct trace *trace, struct origin *origin,
                        index == -ENOSYS ? "cannot use NVML" : "does not find it through NVML");
         index = device->device;
     }
-    if (device->device != UNKNOWN_DEVICE)
-        origin->devices[device->device] = (uint8_t)(MIN(index, BUSY_UNKNOWN_DEVICE) + 1);
+    origin->devices[device->device] = (uint8_t)(MIN(index, BUSY_UNKNOWN_DEVICE) + 1);
     WRITER_APPEND(trace->writer, TABLE_DEVICES, cell_integer(process), cell_integer(device->device),
                   cell_integer(index), trace_string(trace, uuid), name);
 }

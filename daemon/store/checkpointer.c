@@ -94,6 +94,15 @@ void checkpointer_free(struct checkpointer *checkpointer) {
     free(checkpointer);
 }
 
+void checkpointer_catch_up(struct checkpointer *checkpointer) {
+    int pages;
+    int moved;
+    if (sqlite3_wal_checkpoint_v2(checkpointer->db, NULL, SQLITE_CHECKPOINT_PASSIVE, &pages,
+                                  &moved) == SQLITE_OK &&
+        moved == pages)
+        checkpointer->log_bytes = checkpointer->asked_at_bytes = 0;
+}
+
 uint64_t checkpointer_log_bytes(const struct checkpointer *checkpointer) {
     return checkpointer->log_bytes;
 }

@@ -16,4 +16,6 @@ struct checkpointer *checkpointer_new(sqlite3 *db, uint64_t restart_bytes);
 /* Before the store is sealed. */
 void checkpointer_free(struct checkpointer *checkpointer);
 
+/* For a log that readers held up: moves it if they have gone, and it then counts as empty. */
+void checkpointer_catch_up(struct checkpointer *checkpointer);
 uint64_t checkpointer_log_bytes(const struct checkpointer *checkpointer);

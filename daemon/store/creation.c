@@ -41,7 +41,7 @@ static int create_schema(sqlite3 *db, const Gpud__SessionInfo *session, uint64_t
         "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = %llu;"
         "PRAGMA temp_store = MEMORY;"
         "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s"
-        "INSERT INTO raw_session VALUES (%llu, %Q, %u, %Q, %lld, NULL, %Q, 0);"
+        "INSERT INTO raw_session VALUES (%llu, %Q, %u, %Q, %lld, NULL, %Q, 0, 0);"
         "COMMIT",
         STORE_PAGE_BYTES, (unsigned long long)log_bytes, STORE_APPLICATION_ID, STORE_FORMAT,
         schema_sql, views, (unsigned long long)session->id, host, session->uid, STATE_RECORDING,

@@ -9,10 +9,11 @@
 -- * Enumerations are the numbers in proto/record.h, or CUPTI's.
 -- * There are no secondary indexes.
 
--- `stored_until` is the time of the last commit, which is where an interrupted session ends.
+-- `stored_until` is the time of the last commit, which is where an interrupted session ends. All
+-- that happened before `sound_until` had been stored by then.
 CREATE TABLE raw_session (
     id INTEGER NOT NULL, host TEXT, uid INTEGER, state TEXT NOT NULL, epoch_ns INTEGER NOT NULL,
-    duration INTEGER, release TEXT, stored_until INTEGER
+    duration INTEGER, release TEXT, stored_until INTEGER, sound_until INTEGER
 );
 -- The same text can have several ids.
 CREATE TABLE raw_strings (id INTEGER PRIMARY KEY, text TEXT);

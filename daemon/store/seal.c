@@ -10,7 +10,7 @@
 
 static const char abandoned_sql[] =
     "BEGIN;"
-    "INSERT INTO raw_losses SELECT NULL, 'any', %Q, NULL, stored_until, NULL FROM raw_session;"
+    "INSERT INTO raw_losses SELECT NULL, 'any', %Q, NULL, sound_until, NULL FROM raw_session;"
     "INSERT INTO raw_diagnostics SELECT NULL, stored_until, 'error', %Q FROM raw_session;"
     "UPDATE raw_session SET state = 'interrupted', duration = stored_until;"
     "COMMIT";
@@ -166,7 +166,10 @@ int seal_abandoned(const char *directory, struct failure *failure) {
         if (!session_info_is_recording(list.sessions[i]))
             continue;
         AUTO_CLOSE int lock = catalogue_claim(directory, list.sessions[i]->id);
-        int r = lock < 0 ? 0 : seal_if_still_listed(directory, list.sessions[i]->id, failure);
+        /* The lock's file may still hold room back for this. */
+        int r = lock < 0 || ftruncate(lock, 0) < 0
+                    ? 0
+                    : seal_if_still_listed(directory, list.sessions[i]->id, failure);
         if (r < 0)
             error = r;
         else

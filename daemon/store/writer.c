@@ -93,6 +93,7 @@ struct writer {
     uint64_t limit_bytes;
     int error;
     struct failure failure;
+    uint64_t text_bytes;   /* since the last commit */
     uint64_t refused_rows; /* since the last commit, for their key was taken */
     struct batch batches[TABLE_COUNT];
 };
@@ -197,6 +198,7 @@ static struct cell own_copy(struct writer *writer, enum table table, struct cell
     if (cell.type != CELL_TEXT)
         return cell;
     writer->batches[table].has_texts = true;
+    writer->text_bytes += cell.length;
     char *bytes = malloc(cell.length + 1);
     if (!bytes) {
         check(writer, SQLITE_NOMEM);
@@ -267,6 +269,7 @@ bool writer_end_range(struct writer *writer, int64_t id, int64_t end, struct cel
         row[RANGE_END_PAYLOAD] = own_copy(writer, TABLE_RANGES, payload);
         return true;
     }
+    writer->text_bytes += payload.length;
     const struct cell values[] = {cell_integer(end), payload, cell_integer(id)};
     return prepare(writer, &writer->end_range,
                    "UPDATE raw_ranges SET duration = max(? - start, 0), end_payload = ? "
@@ -274,7 +277,8 @@ bool writer_end_range(struct writer *writer, int64_t id, int64_t end, struct cel
            run(writer, writer->end_range, values, ARRAY_SIZE(values)) > 0;
 }
 
-int writer_commit(struct writer *writer, int64_t now, struct failure *failure) {
+int writer_commit(struct writer *writer, int64_t now, int64_t sound_until,
+                  struct failure *failure) {
     for (enum table table = 0; table < TABLE_COUNT; table++)
         flush(writer, table);
     if (writer->refused_rows) {
@@ -284,13 +288,17 @@ int writer_commit(struct writer *writer, int64_t now, struct failure *failure) {
         writer->refused_rows = 0;
     }
     int64_t pages = 0;
-    struct cell stored_until = cell_integer(now);
+    const struct cell progress[] = {cell_integer(now), cell_integer(sound_until)};
     if (!sqlite3_get_autocommit(writer->db) &&
-        prepare(writer, &writer->set_progress, "UPDATE raw_session SET stored_until = ?") &&
-        run(writer, writer->set_progress, &stored_until, 1) &&
+        prepare(writer, &writer->set_progress,
+                "UPDATE raw_session SET stored_until = ?, sound_until = ?") &&
+        run(writer, writer->set_progress, progress, ARRAY_SIZE(progress)) &&
         check(writer, database_integer(writer->db, "PRAGMA page_count", &pages)) &&
         check(writer, sqlite3_exec(writer->db, "COMMIT", NULL, NULL, NULL)))
         writer->bytes = (uint64_t)pages * STORE_PAGE_BYTES;
+    writer->text_bytes = 0;
+    if (!writer->error && writer_log_is_too_long(writer))
+        checkpointer_catch_up(writer->checkpointer);
     if (writer->error)
         *failure = writer->failure;
     return writer->error;
@@ -323,6 +331,10 @@ sqlite3 *writer_finish(struct writer *writer) {
     sqlite3_wal_hook(db, NULL, NULL);
     free(writer);
     return db;
+}
+
+uint64_t writer_uncommitted_text_bytes(const struct writer *writer) {
+    return writer->text_bytes;
 }
 
 uint64_t writer_bytes(const struct writer *writer) {

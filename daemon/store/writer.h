@@ -76,11 +76,12 @@ char *writer_read_string(struct writer *writer, int64_t id);
 /* Returns false if there is no such open range. */
 bool writer_end_range(struct writer *writer, int64_t id, int64_t end, struct cell payload);
 
-/* `now` is the time since the session began. */
-int writer_commit(struct writer *writer, int64_t now, struct failure *failure);
+/* The times count from the session's start, as in raw_session. */
+int writer_commit(struct writer *writer, int64_t now, int64_t sound_until, struct failure *failure);
 /* After a failure: drops the failed transaction, so that the writer can try to say what happened.
  */
 void writer_recover(struct writer *writer);
+uint64_t writer_uncommitted_text_bytes(const struct writer *writer);
 /* The store's size as of the last commit. */
 uint64_t writer_bytes(const struct writer *writer);
 /* Readers have kept the log from starting again, and it has grown to a quarter of the limit. */

@@ -49,7 +49,8 @@ def ranges(node, scale):
         rows.append(row)
         discard_sessions(node)
     pairs = [measure("spaced") for _ in repeats]
-    spaced = f"{statistics.median(pair for pair, _ in pairs):.0f} ns, {spread([a / b for a, b in pairs])}"
+    pair_ns = statistics.median(pair for pair, _ in pairs)
+    spaced = f"{pair_ns:.0f} ns, {spread([pair / two for pair, two in pairs])}"
     rows.append(["`gpud.h`, calls 120 µs apart", "", spaced, *[""] * (len(counts) - 1)])
     heading = ["", "ns a call, no session", *(f"{count} recording" for count in counts)]
     table("Ranges: a push and pop, and its ratio to two clock readings, by threads", heading, rows)
@@ -170,9 +171,7 @@ def memory(node, scale):
     discard_sessions(node)
     events = [f"{2 * sum(steps[: i + 1]):,} events" for i in range(len(steps))]
     table("Peak resident memory, MB", ["", "before", *events], rows)
-    print(
-        f"\nWith a full pool still to store, {sum(steps):,} kernels were sealed in {seal_ms:.0f} ms."
-    )
+    print(f"\nFrom a full pool, {sum(steps):,} kernels were sealed in {seal_ms:.0f} ms.")
 
 
 def crowd(node, scale):

@@ -241,6 +241,8 @@ def test_a_query_that_makes_the_log_grow_is_ended(node):
     puppet.do("repeat 300000 mark m")
     wait_until(lambda: child not in children(node.daemon.pid), "the query is ended")
     assert states(node) == ["recording"]
+    slow = ENDLESS.replace("SELECT x FROM c", "SELECT x + 1 FROM c LIMIT 1000000")
+    wait_until(lambda: node.ctl("sql", slow, status=None).returncode == 0, "others may query")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import time
 from pathlib import Path
 
@@ -57,6 +58,21 @@ def test_killing_the_daemon_spoils_no_store_and_nothing_that_stop_confirmed(node
     print(f"{KILLS} kills, {len(sessions)} stores, {len(confirmed)} confirmed by stop")
     for puppet in puppets:
         puppet.finish()
+
+
+def test_the_loss_of_a_daemon_that_was_behind_begins_where_the_rows_end(node, daemon):
+    puppet = Puppet(node)
+    node.ctl("start", puppet.pid)
+    daemon.send_signal(signal.SIGSTOP)
+    puppet.do("repeat 390000 mark m")
+    log = node.state / "session-1.db-wal"
+    size = log.stat().st_size
+    daemon.send_signal(signal.SIGCONT)
+    wait_until(lambda: log.stat().st_size > size + 2**20, "it has stored some")
+    node.kill_daemon()
+    node.start_daemon()
+    hole = "SELECT min(start_ns) > (SELECT max(time_ns) FROM marks) FROM losses"
+    assert count(node, "marks") == 390000 or not node.value(hole)
 
 
 def test_killing_a_client_keeps_what_it_had_recorded_and_marks_the_rest(node, daemon):

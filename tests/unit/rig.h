@@ -24,7 +24,7 @@ static inline void rig_require(bool condition) {
 
 static inline void rig_attach(struct rig *rig) {
     int fd = pool_create(rig->chunks, &rig->pool);
-    rig_require(source_new(&rig->trace, RIG_PROCESS, &fd, &rig->source) == 0);
+    rig_require(source_new(&rig->trace, RIG_PROCESS, &fd, &rig->allowance, &rig->source) == 0);
     for (uint32_t i = 0; i < ARRAY_SIZE(rig->writers); i++)
         rig->writers[i] = (struct pool_writer){rig->pool, i + 1};
 }
@@ -33,8 +33,7 @@ static inline void rig_open(struct rig *rig, const char *directory, uint64_t id,
     struct failure failure;
     Gpud__SessionInfo session = GPUD__SESSION_INFO__INIT;
     session.id = id;
-    *rig = (struct rig){
-        {1 << 20}, {.allowance = &rig->allowance, .limit_bytes = UINT64_MAX}, .chunks = chunks};
+    *rig = (struct rig){{1 << 20}, {.limit_bytes = UINT64_MAX}, .chunks = chunks};
     rig_require(trace_open(&rig->trace, directory, &session, &failure) == 0);
     rig_attach(rig);
 }

@@ -72,13 +72,29 @@ static void an_end_waits_for_a_beginning_that_is_many_turns_behind(void **state)
 static void threads_beyond_the_allowance_are_a_loss(void **state) {
     struct rig rig;
     rig_open(&rig, *state, 1, 64);
-    rig.allowance.limit_bytes = 3 * sizeof(struct pool_stream);
-    for (size_t writer = 0; writer < 4; writer++)
-        PUT(&rig, writer, .event = {RECORD_MARK});
+    rig.allowance.limit_bytes = 2 * POOL_NAMES_BYTES;
+    for (size_t i = 0; i < 40000; i++)
+        PUT(&rig, i % 4, .event = {RECORD_MARK});
     AUTO_CLOSE_DB sqlite3 *db = rig_close(&rig);
-    assert_int_equal(rig_ask(db, "SELECT count(*) FROM marks"), 2);
-    assert_int_equal(rig_ask(db, "SELECT count(*) FROM losses WHERE reason = 'refused'"), 1);
+    assert_int_equal(rig_ask(db, "SELECT count(*) FROM marks"), 20000);
+    assert_int_equal(rig_ask(db, "SELECT sum(count) FROM losses WHERE reason = 'refused'"), 20000);
     assert_true(rig_ask(db, "SELECT message LIKE '%memory_per_user%' FROM diagnostics"));
+}
+
+static void large_payloads_do_not_carry_a_store_far_past_its_limit(void **state) {
+    struct rig rig;
+    rig_open(&rig, *state, 1, 128);
+    rig.trace.limit_bytes = 4 << 20;
+    union record payload[1 + 4032 / RECORD_BYTES];
+    memset(payload, 'x', sizeof(payload));
+    payload[0].name = (struct record_name){RECORD_NAME, false, 1, 4032};
+    rig_put(&rig, 0, payload, ARRAY_SIZE(payload));
+    for (int i = 0; i < 20000; i++)
+        PUT(&rig, 0, .event = {RECORD_MARK, VALUE_TEXT, .value.slot = 1});
+    AUTO_CLOSE_DB sqlite3 *db = rig_close(&rig);
+    assert_in_range(rig_ask(db, "PRAGMA page_count") * STORE_PAGE_BYTES, 4 << 20, 7 << 20);
+    assert_int_equal(rig_ask(db, "SELECT count(*) + (SELECT sum(count) FROM losses) FROM marks"),
+                     20000);
 }
 
 static void garbage_in_a_pool_is_counted_and_leaves_the_store_sound(void **state) {
@@ -108,6 +124,7 @@ int main(void) {
         test_in_scratch(an_end_that_is_read_before_its_beginning_still_closes_the_range),
         test_in_scratch(an_end_waits_for_a_beginning_that_is_many_turns_behind),
         test_in_scratch(threads_beyond_the_allowance_are_a_loss),
+        test_in_scratch(large_payloads_do_not_carry_a_store_far_past_its_limit),
         test_in_scratch(garbage_in_a_pool_is_counted_and_leaves_the_store_sound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

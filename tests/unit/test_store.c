@@ -91,7 +91,7 @@ static void a_failed_allocation_commits_all_or_nothing(void **state) {
         allocations_left = (int)session.id - 1;
         for (int row = 0; row < 3; row++)
             WRITER_APPEND(writer, TABLE_CLOCKS, cell_integer(1), cell_integer(row), NULL_CELL);
-        bool committed = writer_commit(writer, 0, &failure) == 0;
+        bool committed = writer_commit(writer, 0, 0, &failure) == 0;
         reached = allocations_left < 0;
         allocations_left = -1;
 
