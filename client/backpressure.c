@@ -38,8 +38,11 @@ void backpressure_end(int64_t patience_ns) {
 static bool wait_for_chunk(struct pool_writer *writer, int64_t since_ns) {
     struct pool *pool = writer->pool;
     for (uint64_t seen = pool->recyclings; wanted && seen != stalled_at;) {
-        napped_ns = monotonic_ns();
+        int64_t before_ns = monotonic_ns();
+        napped_ns = before_ns;
         nap_ns(NAP_NS);
+        /* At each nap, since the process may end before this wait does. */
+        pool->waited_ns += monotonic_ns() - before_ns + atomic_exchange(&launchers_waited_ns, 0);
         if (pool_writer_advance(writer))
             return true;
         if (pool->recyclings != seen) {
@@ -56,10 +59,7 @@ bool backpressure_wait_for_room(struct pool_writer *writer) {
     if (!wanted || writer->pool->recyclings == stalled_at)
         return false;
     BORROW_THREAD();
-    int64_t start_ns = monotonic_ns();
-    bool advanced = wait_for_chunk(writer, start_ns);
-    writer->pool->waited_ns += monotonic_ns() - start_ns + atomic_exchange(&launchers_waited_ns, 0);
-    return advanced;
+    return wait_for_chunk(writer, monotonic_ns());
 }
 
 COLD static void hold_launcher(int64_t seen_ns) {

@@ -32,9 +32,9 @@ def query_file(path, sql):
         return db.execute(sql).fetchall()
 
 
-def read_line(process):
+def read_line(process, patience=PATIENCE_S):
     """From a process started by Node.spawn, whose pipes are unbuffered."""
-    assert select.select([process.stdout], [], [], PATIENCE_S)[0], "the process said nothing"
+    assert select.select([process.stdout], [], [], patience)[0], "the process said nothing"
     return process.stdout.readline().decode().strip()
 
 

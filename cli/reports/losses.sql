@@ -2,5 +2,5 @@
 SELECT kind, reason,
     CASE WHEN count(count) = count(*) THEN sum(count)
         ELSE coalesce('over ' || sum(count), 'unknown') END AS count,
-    count(DISTINCT process_id) AS processes
+    nullif(count(DISTINCT process_id), 0) AS processes
 FROM losses GROUP BY kind, reason

@@ -8,6 +8,6 @@ WITH parts AS (
     FROM raw_range_totals WHERE name < 0 AND gpu > 0 AND EXISTS (SELECT 1 FROM raw_ranges)
 )
 SELECT nullif(gpu_ns, 0) AS gpu_ns, nullif(gpu_own_ns, 0) AS gpu_own_ns,
-    nullif(host_ns, 0) AS host_ns, count,
+    host_ns, count,
     CASE WHEN length(name) > 70 THEN substr(name, 1, 67) || '...' ELSE name END AS range
 FROM parts ORDER BY 1 DESC, 3 DESC LIMIT 15

@@ -18,7 +18,7 @@
 /* A thread that polls comes to the gate only if it wakes while that is closed. So an attempt that
  * finds one asleep is made again just before it wakes, up to this many times in a row. */
 #define MAX_AIMED_ATTEMPTS 3
-#define FIRST_BACKOFF_NS (500 * NS_PER_MS)
+#define FIRST_BACKOFF_NS (250 * NS_PER_MS)
 #define MAX_BACKOFF_NS (60 * NS_PER_S)
 
 /* Each time that CUPTI starts it makes a stream, which finalizing does not free: 0.6 MiB of GPU
@@ -67,7 +67,7 @@ static void put_off(const char *why) {
     obstacle = why;
     watching_since_ns = 0;
     next_watch_ns = monotonic_ns() + backoff_ns;
-    backoff_ns = MIN(2 * backoff_ns, MAX_BACKOFF_NS);
+    backoff_ns = MIN(backoff_ns + backoff_ns / 2, MAX_BACKOFF_NS);
 }
 
 static bool is_too_old(void) {

@@ -187,8 +187,8 @@ LEFT JOIN raw_strings short_name ON short_name.id = f.short_name
 GROUP BY t.process, d.device, name.text;
 
 CREATE VIEW range_totals AS
-SELECT name.text AS name, sum(t.count) AS count, sum(t.host) AS host_ns, sum(t.gpu) AS gpu_ns,
-    sum(t.gpu_own) AS gpu_own_ns
+SELECT name.text AS name, sum(t.count) AS count, nullif(sum(t.host), 0) AS host_ns,
+    sum(t.gpu) AS gpu_ns, sum(t.gpu_own) AS gpu_own_ns
 FROM raw_range_totals t
 LEFT JOIN raw_strings name ON name.id = t.name
 WHERE t.name >= 0 GROUP BY name.text;

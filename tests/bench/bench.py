@@ -28,7 +28,12 @@ def gpu_name():
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(MEASURES))
-    parser.add_argument("--scale", type=float, default=1, help="of the sizes and rounds")
+    parser.add_argument(
+        "--scale",
+        type=float,
+        default=1,
+        help="of the sizes and rounds, from 0.001 to 2; by default 1",
+    )
     arguments = parser.parse_args()
     for name in set(arguments.measures) - set(MEASURES):
         parser.error(f"there is no measure '{name}'; choose from {', '.join(MEASURES)}")

@@ -10,7 +10,8 @@ FRAMEWORKS = ROOT / "tests/workloads/frameworks.py"
 def launch(node, *command, **options):
     """A job that knows nothing of gpud: it does not even have the daemon's socket."""
     job = node.spawn(*command, env={"GPUD_SOCKET": "/nowhere"}, **options)
-    assert read_line(job) == "ready", job.stderr.read().decode()
+    # torch.compile alone can take over a minute.
+    assert read_line(job, 300) == "ready", job.stderr.read().decode()
     return job
 
 

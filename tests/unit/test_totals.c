@@ -16,7 +16,7 @@ static const char *const differences[] = {
                "SELECT name, device, count(*), sum(duration_ns), min(duration_ns), "
                "max(duration_ns) FROM kernels GROUP BY 1, 2"),
     DIFFERENCE("SELECT name, count, host_ns FROM range_totals",
-               "SELECT name, count(*), coalesce(sum(duration_ns), 0) FROM ranges GROUP BY 1"),
+               "SELECT name, count(*), sum(duration_ns) FROM ranges GROUP BY 1"),
     DIFFERENCE("SELECT name, gpu_own_ns FROM range_totals WHERE gpu_own_ns",
                "SELECT r.name, sum(w.duration_ns) FROM gpu_work w JOIN ranges r "
                "ON r.id = w.range_id GROUP BY 1"),
