@@ -150,8 +150,14 @@ int catalogue_remove(const char *directory, uint64_t id, struct failure *failure
     int r = open_catalogue(directory, &db, failure);
     if (r < 0)
         return r;
-    return database_exec_formatted(db, UPDATING, failure, "DELETE FROM sessions WHERE id = %llu",
-                                   (unsigned long long)id);
+    /* That room comes only once a query that has just ended has closed them. */
+    int64_t deadline_ns = monotonic_ns() + NS_PER_S;
+    while (
+        (r = database_exec_formatted(db, UPDATING, failure, "DELETE FROM sessions WHERE id = %llu",
+                                     (unsigned long long)id)) == -ENOSPC &&
+        monotonic_ns() < deadline_ns)
+        nap_ns(20 * NS_PER_MS);
+    return r;
 }
 
 int catalogue_remove_ended(const char *directory, const Gpud__SessionInfo *session,
