@@ -21,7 +21,9 @@ def doubles(node):
     node.env.pop("RANK", None)
     # LeakSanitizer misreads the thread-local blocks of a library that was loaded late, and crashes.
     node.env["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
-    node.env["TSAN_OPTIONS"] = f"halt_on_error=1:suppressions={ROOT / 'tests/tsan.supp'}"
+    # The puppet calls exit from a signal handler on purpose, as applications do.
+    suppressions = ROOT / "tests/tsan.supp"
+    node.env["TSAN_OPTIONS"] = f"halt_on_error=1:report_signal_unsafe=0:suppressions={suppressions}"
 
 
 @pytest.fixture
