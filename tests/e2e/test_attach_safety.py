@@ -160,7 +160,9 @@ def test_a_target_without_a_safe_point_is_refused(node, daemon, mode, reason):
     victim = Victim(node, mode)
     wait_until(lambda: status(victim.pid, "State") == "S", "it waits")
     text = victim.refusal()
-    assert "no safe point" in text and reason in text
+    assert "no safe point" in text
+    # A sanitized helper can be too slow to learn which reason it is.
+    assert reason in text or (SANITIZED and "not unwound in time" in text)
     victim.finish()
 
 
