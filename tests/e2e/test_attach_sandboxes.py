@@ -10,6 +10,7 @@ from puppet import Puppet, program
 from victim import Victim, maps, status, stranger
 
 WORK = "push step;kernel k;pop;sync"
+PR_GET_NAME = 16
 
 
 def reads_filters():
@@ -45,7 +46,9 @@ def test_a_container_runtimes_filter_allows_it(node, daemon):
 
 
 @privileged
-@pytest.mark.parametrize("rule", ["kill:memfd_create", "errno:socketpair", "errno:clone3"])
+@pytest.mark.parametrize(
+    "rule", ["kill:memfd_create", "errno:socketpair", "errno:clone3", f"kill:prctl:{PR_GET_NAME}"]
+)
 def test_a_filter_that_forbids_a_call_is_refused_by_that_name(node, daemon, rule):
     victim = Victim(node, prefix=confined(node, "container") + confined(node, rule))
     assert f"seccomp filter that forbids {rule.split(':')[1]}" in victim.refusal()
@@ -57,12 +60,12 @@ def test_a_filter_that_forbids_a_call_is_refused_by_that_name(node, daemon, rule
 @pytest.mark.parametrize("first", range(4))
 def test_no_filter_gets_the_target_killed(node, daemon, first):
     """Each system call in turn is made fatal, unless the puppet cannot do without it."""
+    # A sync sleeps only if its kernel is still running, so WORK alone may hide that need.
+    alone = f"init;{WORK};sleep 1"
     outcomes = set()
     for number in [*range(first, 335, 4), *range(424 + first, 452, 4)]:
         prefix = confined(node, f"kill:{number}")
-        if node.run(
-            *prefix, program(node), "init;" + WORK, "-", input="\n", status=None
-        ).returncode:
+        if node.run(*prefix, program(node), alone, "-", input="\n", status=None).returncode:
             continue
         puppet = stranger(node, prefix=prefix)
         result = node.ctl("start", puppet.pid, "--arguments", status=None)

@@ -2,7 +2,9 @@
  *
  *   confine container COMMAND...    one that is shaped like container runtimes' defaults
  *   confine kill:CALL COMMAND...    one call, by name or number, kills the process
- *   confine errno:CALL COMMAND...   one call fails with EPERM */
+ *   confine errno:CALL COMMAND...   one call fails with EPERM
+ *
+ * CALL:NUMBER stands for that call with that first argument. */
 #include <errno.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -44,13 +46,14 @@ static scmp_filter_ctx container_filter(void) {
     return filter;
 }
 
-static scmp_filter_ctx one_call_filter(const char *rule) {
-    const char *call = strchr(rule, ':') + 1;
+static scmp_filter_ctx one_call_filter(char *rule) {
+    uint32_t action = *strsep(&rule, ":") == 'k' ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_ERRNO(EPERM);
+    const char *call = strsep(&rule, ":");
     char *end;
     int number = (int)strtol(call, &end, 10);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    seccomp_rule_add(filter, *rule == 'k' ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_ERRNO(EPERM),
-                     *end ? seccomp_syscall_resolve_name(call) : number, 0);
+    seccomp_rule_add(filter, action, *end ? seccomp_syscall_resolve_name(call) : number,
+                     rule ? 1 : 0, SCMP_A0(SCMP_CMP_EQ, rule ? strtoul(rule, NULL, 10) : 0));
     return filter;
 }
 
