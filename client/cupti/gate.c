@@ -140,7 +140,7 @@ enum gate_fill gate_fill(void) {
 pid_t gate_find_danger(int64_t deadline_ns) {
     enum gate_fill fill = gate_fill();
     if (fill != GATE_THREADS_OUTSIDE)
-        return fill == GATE_FULL ? 0 : -1;
+        return fill == GATE_FULL ? 0 : QUIET_UNKNOWN;
     pid_t restless = quiet_find_restless(role_of, deadline_ns);
-    return restless || gate_fill() != GATE_OPEN_CALL ? restless : -1;
+    return restless || gate_fill() != GATE_OPEN_CALL ? restless : QUIET_UNKNOWN;
 }

@@ -24,7 +24,8 @@ void gate_pass(void);
 /* For one thread at a time, from an exit callback. */
 void gate_close(void);
 enum gate_fill gate_fill(void);
-/* 0 if no thread can enter CUDA. Otherwise one that might, or might wake one that does, or -1. */
+/* 0 if no thread can enter CUDA. Otherwise one that might, or might wake one that does, or one of
+ * quiet.h's negative answers. */
 pid_t gate_find_danger(int64_t deadline_ns);
 /* When the first of the missing threads that sleep on a short timer will wake, or 0. */
 int64_t gate_next_arrival_ns(void);

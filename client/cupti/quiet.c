@@ -10,6 +10,8 @@
 #define FAR_NS (200 * NS_PER_MS)
 /* For the driver's threads to hear of the GPU work that has just ended. */
 #define SETTLE_NS (500 * NS_PER_US)
+#define MAX_WATCHED 4096
+#define DIGEST_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 static void read_task_file(pid_t tid, const char *name, char *text, size_t size) {
     char path[64];
@@ -99,50 +101,78 @@ bool quiet_is_sleeping_autograd_worker(pid_t tid) {
     return maker_of(tid) == MADE_BY_AUTOGRAD && sleep_of(tid, NULL) == SLEEP_FOR_A_THREAD;
 }
 
-/* Adds to `turns` how often the thread has had a CPU. */
-static bool is_quiet(pid_t tid, enum thread_role role, uint64_t *turns) {
-    enum sleep sleep = sleep_of(tid, NULL);
-    enum maker maker = sleep == SLEEP_FOR_A_THREAD ? MADE_BY_APPLICATION : maker_of(tid);
-    if (role == THREAD_OTHER && maker == MADE_BY_US)
-        return true;
-    enum sleep needed = role == THREAD_USES_CUDA  ? SLEEP_FOR_A_THREAD
-                        : maker == MADE_BY_DRIVER ? SLEEP_ANY
-                                                  : SLEEP_LONG;
-    if (sleep < needed)
-        return false;
-    char status[4096];
-    read_task_file(tid, "status", status, sizeof(status));
-    const char *switches = strstr(status, "\nvoluntary_ctxt_switches:");
-    *turns += (uint64_t)tid + (switches ? strtoull(strchr(switches, ':') + 1, NULL, 10) : 0);
-    return switches != NULL;
+/* The threads that are not held, at the start of a look. Not on the stack, which is the
+ * application's, nor from the allocator, whose lock a thread that we hold might have. */
+static struct watched {
+    pid_t tid;
+    enum thread_role role;
+    int64_t cpu_ns;
+} watched[MAX_WATCHED];
+static size_t watched_count;
+
+/* It takes a small fraction of the time of any file in /proc. It is -1 if the thread has gone. */
+static int64_t cpu_time_ns(pid_t tid) {
+    /* The kernel's encoding of a thread's scheduler clock, as pthread_getcpuclockid makes it. */
+    clockid_t clock = (clockid_t)(~(uint32_t)tid << 3 | 6);
+    struct timespec time;
+    return clock_gettime(clock, &time) == 0 ? time.tv_sec * NS_PER_S + time.tv_nsec : -1;
 }
 
-/* Not readdir, which allocates: a thread that we hold might have the allocator's lock. */
-static pid_t scan(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns, uint64_t *turns) {
+/* Fills `watched`, unless `role_of` is NULL. Returns a digest of which threads there are, or 0 if
+ * it cannot. Not by readdir, which allocates. */
+static uint64_t list_threads(enum thread_role (*role_of)(pid_t tid)) {
     _Alignas(struct dirent64) char entries[2048];
     AUTO_CLOSE int directory = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    uint64_t digest = 0;
     long size;
     while ((size = syscall(SYS_getdents64, directory, entries, sizeof(entries))) > 0) {
         for (long at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             pid_t tid = (pid_t)strtol(entries + at + offsetof(struct dirent64, d_name), NULL, 10);
-            enum thread_role role = tid ? role_of(tid) : THREAD_HELD;
-            if (monotonic_ns() > deadline_ns)
-                return -1;
-            if (role != THREAD_HELD && !is_quiet(tid, role, turns))
-                return tid;
+            digest = digest * DIGEST_FACTOR + (uint64_t)tid;
+            enum thread_role role = tid && role_of ? role_of(tid) : THREAD_HELD;
+            if (role == THREAD_HELD)
+                continue;
+            if (watched_count == MAX_WATCHED)
+                return 0;
+            watched[watched_count++] = (struct watched){tid, role, cpu_time_ns(tid)};
         }
     }
-    return size == 0 ? 0 : -1;
+    return size == 0 ? digest : 0;
 }
 
-/* One look is no snapshot. But if no thread has run between two, all were asleep at once. */
+static bool has_not_run(const struct watched *thread) {
+    return thread->cpu_ns >= 0 && cpu_time_ns(thread->tid) == thread->cpu_ns;
+}
+
+static bool sleeps_soundly(const struct watched *thread) {
+    enum sleep sleep = sleep_of(thread->tid, NULL);
+    if (sleep == SLEEP_FOR_A_THREAD || thread->role == THREAD_USES_CUDA)
+        return sleep == SLEEP_FOR_A_THREAD;
+    return sleep >= (maker_of(thread->tid) == MADE_BY_DRIVER ? SLEEP_ANY : SLEEP_LONG);
+}
+
+static pid_t find_exception(bool (*holds)(const struct watched *thread), int64_t deadline_ns) {
+    for (const struct watched *thread = watched; thread < watched + watched_count; thread++) {
+        if (monotonic_ns() > deadline_ns)
+            return QUIET_TOO_LATE;
+        if (!holds(thread) && (thread->role != THREAD_OTHER || maker_of(thread->tid) != MADE_BY_US))
+            return thread->tid;
+    }
+    return 0;
+}
+
+/* Reading each thread's state is no snapshot. But if none has run from before the first reading to
+ * after the last, all were asleep at once. */
 pid_t quiet_find_restless(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns) {
-    uint64_t before = 0;
-    uint64_t after = 0;
-    pid_t restless = scan(role_of, deadline_ns, &before);
-    if (restless)
-        return restless;
+    watched_count = 0;
+    uint64_t digest = list_threads(role_of);
     nap_ns(SETTLE_NS);
-    restless = scan(role_of, deadline_ns, &after);
-    return restless || before == after ? restless : -1;
+    /* A thread may have made another before its clock was read. Any later one shows in a clock. */
+    if (!digest || list_threads(NULL) != digest)
+        return QUIET_UNKNOWN;
+    /* This first round only saves reading the states of a process that is not quiet yet. */
+    pid_t restless = find_exception(has_not_run, deadline_ns);
+    if (!restless)
+        restless = find_exception(sleeps_soundly, deadline_ns);
+    return restless ? restless : find_exception(has_not_run, deadline_ns);
 }

@@ -15,10 +15,13 @@ enum thread_role {
     THREAD_OTHER
 };
 
+#define QUIET_UNKNOWN (-1)
+#define QUIET_TOO_LATE (-2)
+
 /* Returns 0 if every thread is held, or sleeps until another of them wakes it, so that none will.
  * The driver's threads need only be asleep, and one that does not use CUDA may have a timeout of a
- * second or more. Otherwise it returns a thread that is not so, or -1 if it cannot tell which or
- * the deadline has passed. */
+ * second or more. Otherwise it returns a thread that is not so, or one of those two. For one thread
+ * at a time. */
 pid_t quiet_find_restless(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns);
 
 /* For a thread that sleeps until a time that is near, how near. Otherwise 0. */

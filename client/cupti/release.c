@@ -45,7 +45,7 @@ static int aimed_attempts;
 static int64_t backoff_ns;
 static int releases;
 static _Atomic(const char *) obstacle = "";
-static _Atomic pid_t restless_tid;
+static _Atomic pid_t restless_tid; /* or QUIET_TOO_LATE */
 
 void release_request(bool always) {
     int doublings = MIN((releases - PROMPT_RELEASES) / RELEASES_TO_DOUBLE, MAX_DOUBLINGS);
@@ -126,7 +126,8 @@ static const char *find_obstacle(int64_t deadline_ns) {
     /* Last, since a thread may have made its first call during the flush. One that came to the gate
      * meanwhile may have launched, or begun a capture. */
     pid_t danger = gate_find_danger(deadline_ns);
-    if (danger > 0)
+    /* An attempt's last look is always cut short, which says less than an earlier one's answer. */
+    if (danger > 0 || (danger == QUIET_TOO_LATE && !restless_tid))
         restless_tid = danger;
     if (danger)
         return other_thread;
@@ -167,6 +168,9 @@ void release_obstacle(char *text, size_t size) {
     if (why == rationed) {
         int64_t left_s = howmany(MAX(next_watch_ns - monotonic_ns(), 1), NS_PER_S);
         snprintf(text, size, "%s up to %d min more", why, (int)howmany(left_s, 60));
+    } else if (why == other_thread && tid == QUIET_TOO_LATE) {
+        snprintf(text, size,
+                 "another thread uses CUDA, and there was no time to see that all sleep");
     } else if (why == other_thread && tid) {
         quiet_thread_name(tid, name, sizeof(name));
         snprintf(text, size, "another thread uses CUDA, and thread %d (%s) did not come to a stop",

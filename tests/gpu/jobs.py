@@ -1,6 +1,8 @@
 """Real CUDA jobs, and what the tests ask of them."""
 
 import time
+from collections import Counter
+from pathlib import Path
 
 from harness import ROOT, read_line, wait_until
 
@@ -27,10 +29,19 @@ def finish_job(job):
     assert (job.returncode, output.strip()) == (0, b"all results were right"), errors
 
 
+def thread_census(pid):
+    """How many threads have each name, and are in each system call."""
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return Counter(
+        ((task / "comm").read_text().strip(), (task / "syscall").read_text().split()[0])
+        for task in tasks
+    )
+
+
 def wait_for_release(node, pid):
     deadline = time.monotonic() + 20
     while (row := node.process(pid))["cupti"] != "off":
-        assert time.monotonic() < deadline, row["note"]
+        assert time.monotonic() < deadline, (row["note"], thread_census(pid))
         time.sleep(0.02)
 
 

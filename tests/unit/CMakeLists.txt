@@ -6,12 +6,14 @@ foreach(name pool frame text ingest totals store)
   target_link_libraries(test_${name} PRIVATE daemon_core dep::cmocka)
 endforeach()
 
-add_executable(test_collection test_collection.c)
-target_link_libraries(test_collection PRIVATE client_objects dep::cmocka)
+foreach(name collection quiet)
+  add_executable(test_${name} test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE client_objects dep::cmocka)
+endforeach()
 
 add_executable(test_attach test_attach.c)
 target_link_libraries(test_attach PRIVATE attach_core dep::cmocka)
 
-foreach(name pool frame text ingest totals store collection attach)
+foreach(name pool frame text ingest totals store collection quiet attach)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
