@@ -20,15 +20,23 @@ def gpu():
         pytest.skip("no NVIDIA GPU here")
 
 
-@pytest.fixture(scope="session")
-def workload(gpu):
-    program = BUILD / "cuda_workload"
-    source = ROOT / "tests/workloads/cuda_workload.cu"
+def compile_cuda(source):
+    program = BUILD / source.stem
     if not shutil.which("nvcc"):
         pytest.skip("nvcc is not on the PATH")
     command = ["nvcc", "-O2", "-std=c++17", "-arch=native", "-o", program, source, "-lcuda"]
     subprocess.run(command, check=True)
     return program
+
+
+@pytest.fixture(scope="session")
+def workload(gpu):
+    return compile_cuda(ROOT / "tests/workloads/cuda_workload.cu")
+
+
+@pytest.fixture(scope="session")
+def launch_job(gpu):
+    return compile_cuda(ROOT / "tests/bench/launch_job.cu")
 
 
 @pytest.fixture(scope="session")
