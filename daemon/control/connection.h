@@ -56,6 +56,7 @@ struct connection {
     struct member *member; /* its place in a session, if it is being traced */
     enum awaited awaited;
     struct session *awaited_session;
+    uint64_t awaited_id; /* for AWAIT_READABLE, the session that was asked for */
 
     /* turns.c's. */
     bool wants_turn;

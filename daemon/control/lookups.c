@@ -73,27 +73,33 @@ static void answer_status(struct connection *connection, const struct lookup *lo
     connection_send(connection, MESSAGE(STATUS, status, &status), -1);
 }
 
-static bool is_any_opening(uid_t uid) {
-    const struct session *session;
+static struct session *find_opening(uid_t uid) {
+    struct session *session;
     LIST_FOREACH (session, &sessions, link)
         if (session->uid == uid && session->state == SESSION_OPENING)
-            return true;
-    return false;
+            break;
+    return session;
+}
+
+static void wait_for(struct connection *connection, struct session *session, uint64_t id) {
+    connection->awaited = AWAIT_READABLE;
+    connection->awaited_session = session;
+    connection->awaited_id = id;
 }
 
 static void answer_open(struct connection *connection, struct lookup *lookup) {
     uint64_t id = chosen(lookup)->id;
     struct session *session = session_find(id);
+    /* A session is listed a moment before it knows its id, so any that is opening may be it. */
+    struct session *opening = session ? NULL : find_opening(chosen(lookup)->uid);
     if (lookup->store_fd >= 0) {
         Gpud__Opened opened = GPUD__OPENED__INIT;
         opened.session = id;
         connection_send(connection, MESSAGE(OPENED, opened, &opened), take_fd(&lookup->store_fd));
     } else if (session && session->state >= SESSION_DRAINING) {
-        connection->awaited = AWAIT_READABLE;
-        connection->awaited_session = session;
-    } else if (!session && is_any_opening(chosen(lookup)->uid)) {
-        /* It is listed a moment before its store is made. */
-        lookups_begin(connection, LOOKUP_OPEN, id);
+        wait_for(connection, session, id);
+    } else if (opening) {
+        wait_for(connection, opening, id);
     } else {
         live_query_begin(connection, id);
     }
@@ -160,4 +166,14 @@ void lookups_begin(struct connection *connection, enum lookup_kind kind, uint64_
     connection->awaited = AWAIT_LOOKUP;
     STAILQ_INSERT_TAIL(&connection->account->lookups, lookup, link);
     start_waiting_lookups(connection->account);
+}
+
+void lookups_retry(const struct session *session) {
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections, link) {
+        if (connection->awaited_session == session && connection->awaited == AWAIT_READABLE) {
+            connection->awaited_session = NULL;
+            lookups_begin(connection, LOOKUP_OPEN, connection->awaited_id);
+        }
+    }
 }

@@ -13,3 +13,5 @@ enum lookup_kind {
 };
 
 void lookups_begin(struct connection *connection, enum lookup_kind kind, uint64_t session_id);
+/* For a session that has opened or finished: a store cannot be read just before either. */
+void lookups_retry(const struct session *session);

@@ -196,11 +196,9 @@ void requests_stop(struct connection *connection, const Gpud__StopRequest *reque
     session_stop(session);
 }
 
-static enum awaited stop_awaiting(struct connection *connection) {
-    enum awaited awaited = connection->awaited;
+static void stop_awaiting(struct connection *connection) {
     connection->awaited = AWAIT_NOTHING;
     connection->awaited_session = NULL;
-    return awaited;
 }
 
 void requests_on_started(struct session *session) {
@@ -227,11 +225,9 @@ void requests_on_finished(struct session *session, const Gpud__SessionInfo *outc
     LIST_FOREACH (connection, &connections, link) {
         if (connection->awaited_session != session)
             continue;
-        enum awaited awaited = stop_awaiting(connection);
+        stop_awaiting(connection);
         if (!outcome->id)
             connection_send_error(connection, -EIO, "cannot start a session: %s", outcome->note);
-        else if (awaited == AWAIT_READABLE)
-            lookups_begin(connection, LOOKUP_OPEN, outcome->id);
         else
             connection_send(connection,
                             MESSAGE(SESSION_INFO, session_info, (Gpud__SessionInfo *)outcome), -1);

@@ -4,6 +4,7 @@
 #include "listener.h"
 #include "live_query.h"
 #include "log.h"
+#include "lookups.h"
 #include "members.h"
 #include "requests.h"
 
@@ -46,6 +47,7 @@ static void finish(struct session *session) {
 
     LIST_REMOVE(session, link);
     members_free(session);
+    lookups_retry(session);
     requests_on_finished(session, outcome);
     ingest_free(session->ingest);
     housekeeping_soon();
@@ -87,6 +89,7 @@ static void advance(struct session *session) {
         log_info("session %" PRIu64 " started for user %u", session->id, session->uid);
         enter(session, SESSION_RECORDING);
         members_start(session);
+        lookups_retry(session);
     }
     if (session->state == SESSION_RECORDING) {
         members_reap(session);
