@@ -35,9 +35,13 @@ void backpressure_end(int64_t patience_ns) {
     wanted = false;
 }
 
+static bool should_wait(uint64_t recyclings) {
+    return wanted && recyclings != stalled_at;
+}
+
 static bool wait_for_chunk(struct pool_writer *writer, int64_t since_ns) {
     struct pool *pool = writer->pool;
-    for (uint64_t seen = pool->recyclings; wanted && seen != stalled_at;) {
+    for (uint64_t seen = pool->recyclings; should_wait(seen);) {
         int64_t before_ns = monotonic_ns();
         napped_ns = before_ns;
         nap_ns(NAP_NS);
@@ -56,7 +60,8 @@ static bool wait_for_chunk(struct pool_writer *writer, int64_t since_ns) {
 }
 
 bool backpressure_wait_for_room(struct pool_writer *writer) {
-    if (!wanted || writer->pool->recyclings == stalled_at)
+    /* Borrowing the thread costs too much for each record that is dropped. */
+    if (!should_wait(writer->pool->recyclings))
         return false;
     BORROW_THREAD();
     return wait_for_chunk(writer, monotonic_ns());

@@ -10,6 +10,20 @@ struct allowance {
     _Atomic size_t used_bytes; /* relaxed: a count, which guards no memory */
 };
 
+/* How many quarters of it a use may fill. What can be refused at least cost stops first, and so
+ * leaves room for the rest. */
+enum allowance_share {
+    SHARE_FOR_BATCHES = 2,
+    SHARE_FOR_FRAMES = 3, /* unfinished ones, in and out */
+    SHARE_ALL = 4
+};
+
+static inline bool allowance_has_room(const struct allowance *allowance, enum allowance_share share,
+                                      size_t bytes) {
+    return atomic_load_explicit(&allowance->used_bytes, memory_order_relaxed) + bytes <=
+           allowance->limit_bytes / SHARE_ALL * share;
+}
+
 static inline void allowance_give(struct allowance *allowance, size_t bytes) {
     atomic_fetch_sub_explicit(&allowance->used_bytes, bytes, memory_order_relaxed);
 }

@@ -82,15 +82,14 @@ struct connection *connection_of(const struct process_ref *process) {
     return connection;
 }
 
-/* Returns false if the connection has come to hold more than its user may. Unfinished frames leave
- * a quarter of the allowance to the user's pools. */
+/* Returns false if the connection has come to hold more than its user may. */
 static bool charge(struct connection *connection) {
     struct allowance *memory = &connection->account->memory;
     size_t before = connection->charged_bytes;
     connection->charged_bytes = connection->reader.body_bytes + connection->output_bytes;
     allowance_give(memory, before);
     allowance_charge(memory, connection->charged_bytes);
-    return memory->used_bytes <= memory->limit_bytes / 4 * 3 ||
+    return allowance_has_room(memory, SHARE_FOR_FRAMES, 0) ||
            connection->charged_bytes <= MAX(before, HARMLESS_BYTES);
 }
 
@@ -164,12 +163,6 @@ void connection_reject(struct connection *connection, int error, const char *for
     connection_close(connection);
 }
 
-static void refuse_memory(struct connection *connection) {
-    connection_reject(
-        connection, -ENOBUFS,
-        "the daemon holds all the memory for you that it may (memory_per_user in gpud.conf)");
-}
-
 void connection_read(struct connection *connection, int64_t deadline_ns) {
     for (int turn = 0;
          turn < FRAMES_PER_TURN && !connection->closed && (!turn || monotonic_ns() < deadline_ns);
@@ -178,7 +171,9 @@ void connection_read(struct connection *connection, int64_t deadline_ns) {
         AUTO_CLOSE int passed_fd = -1;
         int r = frame_read(&connection->reader, connection->fd, &message, &passed_fd);
         if (!charge(connection))
-            refuse_memory(connection);
+            connection_reject(connection, -ENOBUFS,
+                              "the daemon holds all the memory for you that it may "
+                              "(memory_per_user in gpud.conf)");
         else if (r == 0)
             router_on_message(connection, &message, &passed_fd);
         else if (r == -EAGAIN)

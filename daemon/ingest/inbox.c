@@ -40,15 +40,14 @@ void inbox_post(struct inbox *inbox, struct command *command) {
     uv_mutex_unlock(&inbox->lock);
 }
 
-/* Batches leave half of the allowance to the user's other needs. */
 bool inbox_has_room_for_batch(const struct inbox *inbox, size_t weight) {
     return inbox->weight < MAX_BATCHES_BYTES &&
-           inbox->allowance->used_bytes + weight <= inbox->allowance->limit_bytes / 2;
+           allowance_has_room(inbox->allowance, SHARE_FOR_BATCHES, weight);
 }
 
 bool inbox_is_swamped(const struct inbox *inbox) {
     return inbox->weight > FEW_COMMANDS_BYTES &&
-           inbox->allowance->used_bytes > inbox->allowance->limit_bytes;
+           !allowance_has_room(inbox->allowance, SHARE_ALL, 0);
 }
 
 void inbox_take(struct inbox *inbox, int64_t wait_ns, struct commands *taken) {
