@@ -140,8 +140,10 @@ class Node:
         self.daemon.wait()
         self.daemon = None
 
-    def stop_daemon(self):
-        self.daemon.send_signal(signal.SIGCONT)
+    def stop_daemon(self, exiting=False):
+        # At exit LeakSanitizer stops the process, and waits for ever if a SIGCONT cancels that.
+        if not exiting:
+            self.daemon.send_signal(signal.SIGCONT)
         self.daemon.terminate()
         status = self.daemon.wait(PATIENCE_S)
         self.daemon = None

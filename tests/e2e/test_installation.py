@@ -86,5 +86,5 @@ def test_the_daemon_is_socket_activated_and_keeps_systemd_informed(node):
 
         node.daemon.terminate()
         wait_until(lambda: manager.recv(100) == b"STOPPING=1", "it says that it is stopping")
-        node.stop_daemon()
+        node.stop_daemon(exiting=True)
     assert node.socket.exists(), "the socket is systemd's, and must stay"
