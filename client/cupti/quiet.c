@@ -118,26 +118,25 @@ static int64_t cpu_time_ns(pid_t tid) {
     return clock_gettime(clock, &time) == 0 ? time.tv_sec * NS_PER_S + time.tv_nsec : -1;
 }
 
-/* Fills `watched`, unless `role_of` is NULL. Returns a digest of which threads there are, or 0 if
- * it cannot. Not by readdir, which allocates. */
-static uint64_t list_threads(enum thread_role (*role_of)(pid_t tid)) {
+/* Fills `watched`, unless `role_of` is NULL, and adds to a digest of which threads there are. Not
+ * by readdir, which allocates. */
+static int list_threads(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns,
+                        uint64_t *digest) {
     _Alignas(struct dirent64) char entries[2048];
     AUTO_CLOSE int directory = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    uint64_t digest = 0;
     long size;
     while ((size = syscall(SYS_getdents64, directory, entries, sizeof(entries))) > 0) {
         for (long at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             pid_t tid = (pid_t)strtol(entries + at + offsetof(struct dirent64, d_name), NULL, 10);
-            digest = digest * DIGEST_FACTOR + (uint64_t)tid;
+            *digest = *digest * DIGEST_FACTOR + (uint64_t)tid;
             enum thread_role role = tid && role_of ? role_of(tid) : THREAD_HELD;
-            if (role == THREAD_HELD)
-                continue;
-            if (watched_count == MAX_WATCHED)
-                return 0;
-            watched[watched_count++] = (struct watched){tid, role, cpu_time_ns(tid)};
+            if (monotonic_ns() > deadline_ns || watched_count == MAX_WATCHED)
+                return QUIET_TOO_LATE;
+            if (role != THREAD_HELD)
+                watched[watched_count++] = (struct watched){tid, role, cpu_time_ns(tid)};
         }
     }
-    return size == 0 ? digest : 0;
+    return size == 0 ? 0 : QUIET_UNKNOWN;
 }
 
 static bool has_not_run(const struct watched *thread) {
@@ -151,11 +150,15 @@ static bool sleeps_soundly(const struct watched *thread) {
     return sleep >= (maker_of(thread->tid) == MADE_BY_DRIVER ? SLEEP_ANY : SLEEP_LONG);
 }
 
+static bool is_ours(const struct watched *thread) {
+    return thread->role == THREAD_OTHER && maker_of(thread->tid) == MADE_BY_US;
+}
+
 static pid_t find_exception(bool (*holds)(const struct watched *thread), int64_t deadline_ns) {
     for (const struct watched *thread = watched; thread < watched + watched_count; thread++) {
         if (monotonic_ns() > deadline_ns)
             return QUIET_TOO_LATE;
-        if (!holds(thread) && (thread->role != THREAD_OTHER || maker_of(thread->tid) != MADE_BY_US))
+        if (!holds(thread) && !is_ours(thread))
             return thread->tid;
     }
     return 0;
@@ -163,16 +166,31 @@ static pid_t find_exception(bool (*holds)(const struct watched *thread), int64_t
 
 /* Reading each thread's state is no snapshot. But if none has run from before the first reading to
  * after the last, all were asleep at once. */
-pid_t quiet_find_restless(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns) {
+static pid_t look_at_all(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns) {
+    uint64_t before = 0;
+    uint64_t after = 0;
     watched_count = 0;
-    uint64_t digest = list_threads(role_of);
+    pid_t restless = list_threads(role_of, deadline_ns, &before);
+    if (restless || monotonic_ns() + SETTLE_NS > deadline_ns)
+        return restless ? restless : QUIET_TOO_LATE;
     nap_ns(SETTLE_NS);
     /* A thread may have made another before its clock was read. Any later one shows in a clock. */
-    if (!digest || list_threads(NULL) != digest)
-        return QUIET_UNKNOWN;
-    /* This first round only saves reading the states of a process that is not quiet yet. */
-    pid_t restless = find_exception(has_not_run, deadline_ns);
-    if (!restless)
-        restless = find_exception(sleeps_soundly, deadline_ns);
+    restless = list_threads(NULL, deadline_ns, &after);
+    if (restless || before != after)
+        return restless ? restless : QUIET_UNKNOWN;
+    restless = find_exception(sleeps_soundly, deadline_ns);
     return restless ? restless : find_exception(has_not_run, deadline_ns);
+}
+
+pid_t quiet_find_restless(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns) {
+    /* Looking at all takes much of a hold, so it waits until the last answer has changed. */
+    static pid_t last;
+    if (last > 0) {
+        struct watched suspect = {last, role_of(last), cpu_time_ns(last)};
+        if (suspect.role != THREAD_HELD && suspect.cpu_ns >= 0 && !sleeps_soundly(&suspect) &&
+            !is_ours(&suspect))
+            return last;
+    }
+    last = look_at_all(role_of, deadline_ns);
+    return last;
 }

@@ -20,8 +20,9 @@ enum thread_role {
 
 /* Returns 0 if every thread is held, or sleeps until another of them wakes it, so that none will.
  * The driver's threads need only be asleep, and one that does not use CUDA may have a timeout of a
- * second or more. Otherwise it returns a thread that is not so, or one of those two. For one thread
- * at a time. */
+ * second or more. Otherwise it returns a thread that is not so, QUIET_UNKNOWN if it cannot tell
+ * which, or QUIET_TOO_LATE if there are too many to see by the deadline. For one thread at a time.
+ */
 pid_t quiet_find_restless(enum thread_role (*role_of)(pid_t tid), int64_t deadline_ns);
 
 /* For a thread that sleeps until a time that is near, how near. Otherwise 0. */

@@ -126,7 +126,7 @@ static const char *find_obstacle(int64_t deadline_ns) {
     /* Last, since a thread may have made its first call during the flush. One that came to the gate
      * meanwhile may have launched, or begun a capture. */
     pid_t danger = gate_find_danger(deadline_ns);
-    /* An attempt's last look is always cut short, which says less than an earlier one's answer. */
+    /* The deadline may cut an attempt's last look short, which says less than an earlier answer. */
     if (danger > 0 || (danger == QUIET_TOO_LATE && !restless_tid))
         restless_tid = danger;
     if (danger)

@@ -114,14 +114,6 @@ def test_release_goes_ahead_when_nothing_can_wake_a_sleeping_cuda_thread(node, d
     assert puppet.do("kernel k;sync;finalized") == 1
 
 
-def test_hundreds_of_sleeping_threads_do_not_keep_cupti(node, daemon):
-    """JAX has several for each core. After 30 s the worker would count as done with CUDA."""
-    puppet = Puppet(node, "init;sleepers 400")
-    leave_a_cuda_thread_asleep(node, puppet, "comm worker;kernel copy")
-    wait_until(lambda: puppet.do("sleep 5;sync;finalized"), "CUPTI is released", 25)
-    assert puppet.do("kernel k;sync;finalized") == 1
-
-
 def test_releases_are_rationed_since_each_leaks(node, daemon):
     puppet = Puppet(node)
     for _ in range(32):

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from harness import ROOT, read_line, wait_until
@@ -31,11 +32,12 @@ def finish_job(job):
 
 def thread_census(pid):
     """How many threads have each name, and are in each system call."""
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return Counter(
-        ((task / "comm").read_text().strip(), (task / "syscall").read_text().split()[0])
-        for task in tasks
-    )
+    census = Counter()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(OSError):
+            name = (task / "comm").read_text().strip()
+            census[name, (task / "syscall").read_text().split()[0]] += 1
+    return census
 
 
 def wait_for_release(node, pid):

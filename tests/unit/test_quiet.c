@@ -23,8 +23,8 @@ struct sleeper {
 
 static struct sleeper *sleepers;
 static size_t sleeper_count;
-/* The first sleeper is woken once the look has come to the second. */
-static bool wake_in_mid_look;
+/* Done to the first sleeper, once the look has come to the second. */
+static void (*in_mid_look)(struct sleeper *sleeper);
 
 static void *sleep_on_and_on(void *context) {
     struct sleeper *sleeper = context;
@@ -54,12 +54,25 @@ static void wait_for_sleep(const struct sleeper *sleeper, int sleeps) {
     } while (strtol(call, NULL, 10) != SYS_futex);
 }
 
+static void wake(struct sleeper *sleeper) {
+    sem_post(&sleeper->bell);
+    wait_for_sleep(sleeper, 2);
+}
+
+static void end(struct sleeper *sleeper) {
+    if (atomic_exchange(&sleeper->done, true))
+        return;
+    sem_post(&sleeper->bell);
+    pthread_join(sleeper->thread, NULL);
+    /* A thread is listed for a moment after it has been joined. */
+    while (syscall(SYS_tgkill, getpid(), sleeper->tid, 0) == 0)
+        nap_ns(100 * NS_PER_US);
+}
+
 /* Threads that are not sleepers, such as a sanitizer's, are left out of it. */
 static enum thread_role role_of(pid_t tid) {
-    if (wake_in_mid_look && tid == sleepers[1].tid) {
-        sem_post(&sleepers[0].bell);
-        wait_for_sleep(&sleepers[0], 2);
-    }
+    if (in_mid_look && tid == sleepers[1].tid)
+        in_mid_look(&sleepers[0]);
     for (size_t i = 0; i < sleeper_count; i++)
         if (sleepers[i].tid == tid)
             return sleepers[i].role;
@@ -75,15 +88,9 @@ static pid_t look_at(struct sleeper *list, size_t count, int64_t patience_ns) {
         wait_for_sleep(&list[i], 1);
     }
     pid_t answer = quiet_find_restless(role_of, monotonic_ns() + patience_ns);
-    for (size_t i = 0; i < count; i++) {
-        list[i].done = true;
-        sem_post(&list[i].bell);
-        pthread_join(list[i].thread, NULL);
-        /* A thread is listed for a moment after it has been joined. */
-        while (syscall(SYS_tgkill, getpid(), list[i].tid, 0) == 0)
-            nap_ns(NS_PER_MS);
-    }
-    wake_in_mid_look = false;
+    for (size_t i = 0; i < count; i++)
+        end(&list[i]);
+    in_mid_look = NULL;
     return answer;
 }
 
@@ -105,9 +112,25 @@ static void a_thread_on_a_near_timer_is_named(void **state) {
 
 static void a_thread_that_ran_is_named_though_it_sleeps_again(void **state) {
     struct sleeper list[] = {{"woken", THREAD_OTHER}, {"worker", THREAD_USES_CUDA}};
-    wake_in_mid_look = true;
+    in_mid_look = wake;
     pid_t restless = LOOK_AT(list);
     assert_int_equal(restless, list[0].tid);
+}
+
+static void a_change_in_which_threads_there_are_spoils_a_look(void **state) {
+    struct sleeper list[] = {{"leaver", THREAD_HELD}, {"worker", THREAD_USES_CUDA}};
+    in_mid_look = end;
+    assert_int_equal(LOOK_AT(list), QUIET_UNKNOWN);
+}
+
+static void the_last_of_hundreds_of_threads_counts_too(void **state) {
+    static struct sleeper list[300];
+    for (size_t i = 0; i < ARRAY_SIZE(list); i++)
+        list[i] = (struct sleeper){"pool", THREAD_OTHER};
+    struct sleeper *last = &list[ARRAY_SIZE(list) - 1];
+    last->timeout_ns = 150 * NS_PER_MS;
+    pid_t restless = LOOK_AT(list);
+    assert_int_equal(restless, last->tid);
 }
 
 static void our_own_threads_may_run_unless_they_use_cuda(void **state) {
@@ -128,6 +151,8 @@ int main(void) {
         cmocka_unit_test(threads_that_only_another_can_wake_are_quiet),
         cmocka_unit_test(a_thread_on_a_near_timer_is_named),
         cmocka_unit_test(a_thread_that_ran_is_named_though_it_sleeps_again),
+        cmocka_unit_test(a_change_in_which_threads_there_are_spoils_a_look),
+        cmocka_unit_test(the_last_of_hundreds_of_threads_counts_too),
         cmocka_unit_test(our_own_threads_may_run_unless_they_use_cuda),
         cmocka_unit_test(a_look_that_runs_out_of_time_says_so),
     };

@@ -234,13 +234,6 @@ static void do_background(const char *script) {
     pthread_create(&background[background_count++], NULL, loop_in_thread, (void *)lasting(script));
 }
 
-static void do_sleepers(const char *text) {
-    pthread_t thread;
-    for (long count = number(&text); count > 0; count--)
-        if (pthread_create(&thread, NULL, run_in_thread, "pause") == 0)
-            pthread_detach(thread);
-}
-
 static void do_join(const char *unused) {
     background_over = true;
     while (background_count)
@@ -397,7 +390,7 @@ static const struct verb {
     STEP(name_stream), STEP(name_thread), STEP(comm),
     STEP(set), STEP(fail), STEP(finalized), STEP(other_profiler),
     STEP(load), STEP(sleep), STEP(doze), STEP(pause), STEP(print), STEP(exit), STEP(_exit), STEP(raise),
-    STEP(end_thread), STEP(sleepers), STEP(join), STEP(reuse_descriptors), STEP(count_open),
+    STEP(end_thread), STEP(join), STEP(reuse_descriptors), STEP(count_open),
     STEP(fork_handlers), STEP(cancel_self), STEP(interrupted_marks), SCRIPT(locked), SCRIPT(small_stack),
     SCRIPT(repeat), SCRIPT(threads), SCRIPT(background), SCRIPT(fork), SCRIPT(exec),
     SCRIPT(on_term),
