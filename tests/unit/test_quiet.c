@@ -12,7 +12,7 @@
 struct sleeper {
     const char *name;
     enum thread_role role;
-    int64_t timeout_ns; /* 0 for none */
+    int timeout_ms; /* 0 for none */
 
     pthread_t thread;
     sem_t bell;
@@ -31,10 +31,10 @@ static void *sleep_on_and_on(void *context) {
     prctl(PR_SET_NAME, sleeper->name);
     sleeper->tid = gettid();
     while (!sleeper->done) {
-        int64_t until_ns = clock_ns(CLOCK_REALTIME) + sleeper->timeout_ns;
+        int64_t until_ns = clock_ns(CLOCK_REALTIME) + sleeper->timeout_ms * NS_PER_MS;
         struct timespec until = {until_ns / NS_PER_S, until_ns % NS_PER_S};
         sleeper->sleeps++;
-        if (sleeper->timeout_ns)
+        if (sleeper->timeout_ms)
             sem_timedwait(&sleeper->bell, &until);
         else
             sem_wait(&sleeper->bell);
@@ -97,15 +97,13 @@ static pid_t look_at(struct sleeper *list, size_t count, int64_t patience_ns) {
 #define LOOK_AT(list) look_at(list, ARRAY_SIZE(list), 60 * NS_PER_S)
 
 static void threads_that_only_another_can_wake_are_quiet(void **state) {
-    struct sleeper list[] = {{"worker", THREAD_USES_CUDA},
-                             {"pool", THREAD_OTHER},
-                             {"far timer", THREAD_OTHER, 600 * NS_PER_S}};
+    struct sleeper list[] = {
+        {"worker", THREAD_USES_CUDA}, {"pool", THREAD_OTHER}, {"far timer", THREAD_OTHER, 600000}};
     assert_int_equal(LOOK_AT(list), 0);
 }
 
 static void a_thread_on_a_near_timer_is_named(void **state) {
-    struct sleeper list[] = {{"worker", THREAD_USES_CUDA},
-                             {"ticker", THREAD_OTHER, 150 * NS_PER_MS}};
+    struct sleeper list[] = {{"worker", THREAD_USES_CUDA}, {"ticker", THREAD_OTHER, 150}};
     pid_t restless = LOOK_AT(list);
     assert_int_equal(restless, list[1].tid);
 }
@@ -128,15 +126,15 @@ static void the_last_of_hundreds_of_threads_counts_too(void **state) {
     for (size_t i = 0; i < ARRAY_SIZE(list); i++)
         list[i] = (struct sleeper){"pool", THREAD_OTHER};
     struct sleeper *last = &list[ARRAY_SIZE(list) - 1];
-    last->timeout_ns = 150 * NS_PER_MS;
+    last->timeout_ms = 150;
     pid_t restless = LOOK_AT(list);
     assert_int_equal(restless, last->tid);
 }
 
 static void our_own_threads_may_run_unless_they_use_cuda(void **state) {
-    struct sleeper ours[] = {{"gpud", THREAD_OTHER, 50 * NS_PER_US}};
+    struct sleeper ours[] = {{"gpud", THREAD_OTHER, 1}};
     assert_int_equal(LOOK_AT(ours), 0);
-    struct sleeper namesake[] = {{"gpud", THREAD_USES_CUDA, 50 * NS_PER_US}};
+    struct sleeper namesake[] = {{"gpud", THREAD_USES_CUDA, 1}};
     pid_t restless = LOOK_AT(namesake);
     assert_int_equal(restless, namesake[0].tid);
 }
