@@ -39,8 +39,10 @@ static bool should_wait(uint64_t recyclings) {
     return wanted && recyclings != stalled_at;
 }
 
-static bool wait_for_chunk(struct pool_writer *writer, int64_t since_ns) {
+static bool wait_for_chunk(struct pool_writer *writer) {
+    BORROW_THREAD();
     struct pool *pool = writer->pool;
+    int64_t since_ns = monotonic_ns();
     for (uint64_t seen = pool->recyclings; should_wait(seen);) {
         int64_t before_ns = monotonic_ns();
         napped_ns = before_ns;
@@ -61,10 +63,7 @@ static bool wait_for_chunk(struct pool_writer *writer, int64_t since_ns) {
 
 bool backpressure_wait_for_room(struct pool_writer *writer) {
     /* Borrowing the thread costs too much for each record that is dropped. */
-    if (!should_wait(writer->pool->recyclings))
-        return false;
-    BORROW_THREAD();
-    return wait_for_chunk(writer, monotonic_ns());
+    return should_wait(writer->pool->recyclings) && wait_for_chunk(writer);
 }
 
 COLD static void hold_launcher(int64_t seen_ns) {

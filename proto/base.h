@@ -21,6 +21,9 @@
 #define COLD __attribute__((cold, noinline))
 #define HIDDEN __attribute__((visibility("hidden")))
 
+/* 2^64 over the golden ratio: multiplying by it spreads a key over the high bits. */
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+
 #define NS_PER_US INT64_C(1000)
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)

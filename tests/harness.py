@@ -32,9 +32,13 @@ def query_file(path, sql):
         return db.execute(sql).fetchall()
 
 
+def is_silent(process, seconds):
+    return not select.select([process.stdout], [], [], seconds)[0]
+
+
 def read_line(process, patience=PATIENCE_S):
     """From a process started by Node.spawn, whose pipes are unbuffered."""
-    assert select.select([process.stdout], [], [], patience)[0], "the process said nothing"
+    assert not is_silent(process, patience), "the process said nothing"
     return process.stdout.readline().decode().strip()
 
 

@@ -11,7 +11,6 @@
 /* For the driver's threads to hear of the GPU work that has just ended. */
 #define SETTLE_NS (500 * NS_PER_US)
 #define MAX_WATCHED 4096
-#define DIGEST_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 static void read_task_file(pid_t tid, const char *name, char *text, size_t size) {
     char path[64];
@@ -128,7 +127,7 @@ static int list_threads(enum thread_role (*role_of)(pid_t tid), int64_t deadline
     while ((size = syscall(SYS_getdents64, directory, entries, sizeof(entries))) > 0) {
         for (long at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             pid_t tid = (pid_t)strtol(entries + at + offsetof(struct dirent64, d_name), NULL, 10);
-            *digest = *digest * DIGEST_FACTOR + (uint64_t)tid;
+            *digest = *digest * HASH_FACTOR + (uint64_t)tid;
             enum thread_role role = tid && role_of ? role_of(tid) : THREAD_HELD;
             if (monotonic_ns() > deadline_ns || watched_count == MAX_WATCHED)
                 return QUIET_TOO_LATE;
@@ -171,13 +170,17 @@ static pid_t look_at_all(enum thread_role (*role_of)(pid_t tid), int64_t deadlin
     uint64_t after = 0;
     watched_count = 0;
     pid_t restless = list_threads(role_of, deadline_ns, &before);
-    if (restless || monotonic_ns() + SETTLE_NS > deadline_ns)
-        return restless ? restless : QUIET_TOO_LATE;
+    if (restless)
+        return restless;
+    if (monotonic_ns() + SETTLE_NS > deadline_ns)
+        return QUIET_TOO_LATE;
     nap_ns(SETTLE_NS);
     /* A thread may have made another before its clock was read. Any later one shows in a clock. */
     restless = list_threads(NULL, deadline_ns, &after);
-    if (restless || before != after)
-        return restless ? restless : QUIET_UNKNOWN;
+    if (restless)
+        return restless;
+    if (before != after)
+        return QUIET_UNKNOWN;
     restless = find_exception(sleeps_soundly, deadline_ns);
     return restless ? restless : find_exception(has_not_run, deadline_ns);
 }

@@ -17,7 +17,7 @@ static struct named_stream {
 static atomic_bool any_named;
 
 static struct named_stream *slot_for(const void *stream, size_t probe) {
-    return &streams[(((uintptr_t)stream * UINT64_C(0x9e3779b97f4a7c15) >> 32) + probe) % SLOTS];
+    return &streams[(((uintptr_t)stream * HASH_FACTOR >> 32) + probe) % SLOTS];
 }
 
 void stream_names_set(void *stream, const struct text *name) {

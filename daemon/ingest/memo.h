@@ -19,7 +19,7 @@ struct memo {
 /* `kind` keeps apart keys of different meaning. A key may have no padding. */
 INLINE uint64_t memo_hash(uint64_t kind, const void *key, size_t bytes) {
     /* Spread out, since a short key is only XORed with the seed. */
-    return XXH3_64bits_withSeed(key, bytes, kind * UINT64_C(0x9e3779b97f4a7c15));
+    return XXH3_64bits_withSeed(key, bytes, kind * HASH_FACTOR);
 }
 
 /* Returns 0 if the hash is not known. It may live in either of two neighbouring slots. */

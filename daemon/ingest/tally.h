@@ -29,7 +29,7 @@ static inline bool tally_is_full(const struct tally *tally) {
 
 /* Returns the key's sums, which start at zero. The tally must not be full. */
 static inline uint64_t *tally_sums(struct tally *tally, int64_t key) {
-    size_t slot = (size_t)((uint64_t)key * UINT64_C(0x9e3779b97f4a7c15) >> 40) % TALLY_SLOTS;
+    size_t slot = (size_t)((uint64_t)key * HASH_FACTOR >> 40) % TALLY_SLOTS;
     while (tally->slots[slot] && tally->entries[tally->slots[slot] - 1].key != key)
         slot = (slot + 1) % TALLY_SLOTS;
     if (!tally->slots[slot]) {

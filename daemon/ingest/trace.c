@@ -62,7 +62,7 @@ sqlite3 *trace_close(struct trace *trace) {
 
 int64_t trace_add(struct trace *trace, enum table table, uint64_t hash, struct cell *row,
                   size_t count) {
-    row[0] = cell_integer(writer_next_id(trace->writer, table));
+    row[0] = cell_integer((int64_t)writer_count(trace->writer, table) + 1);
     writer_append(trace->writer, table, row, count);
     return memo_remember(trace->memo, hash, row[0].integer);
 }

@@ -224,10 +224,6 @@ void writer_append(struct writer *writer, enum table table, const struct cell *r
         place[i] = own_copy(writer, table, row[i]);
 }
 
-int64_t writer_next_id(const struct writer *writer, enum table table) {
-    return (int64_t)writer->batches[table].appended + 1;
-}
-
 bool writer_find(struct writer *writer, enum lookup_of_row what, int64_t id,
                  int64_t found[FOUND_COLUMNS]) {
     flush(writer, TABLE_SITES);

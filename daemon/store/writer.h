@@ -56,9 +56,6 @@ struct cell *writer_next_row(struct writer *writer, enum table table, size_t cou
 #define WRITER_APPEND(writer, table, ...) \
     writer_append(writer, table, (const struct cell[]){__VA_ARGS__}, COUNT_CELLS(__VA_ARGS__))
 
-/* The id for the next row of a table whose first column counts its rows. */
-int64_t writer_next_id(const struct writer *writer, enum table table);
-
 /* Each gives these columns of the row with an id, and 0 for NULL. */
 enum lookup_of_row {
     FIND_LAUNCH,   /* range, attribution */

@@ -3,9 +3,10 @@
 import math
 import os
 import re
-import select
 import statistics
 from pathlib import Path
+
+from harness import read_line
 
 JOB_PATIENCE_S = 600
 
@@ -38,8 +39,7 @@ def cpu_seconds(pid):
 
 
 def answer(job):
-    assert select.select([job.stdout], [], [], JOB_PATIENCE_S)[0], "the job said nothing"
-    line = job.stdout.readline().decode().strip()
+    line = read_line(job, JOB_PATIENCE_S)
     assert line, job.stderr.read().decode()
     return line
 

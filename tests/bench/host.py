@@ -113,7 +113,7 @@ def time_queries(node, kernels):
         query = (ROOT / f"cli/reports/{name}.sql").read_text()
         rows.append([f"`{name}.sql`", milliseconds(lambda q=query: node.ctl("sql", "-", input=q))])
     rows.append(["the whole summary", milliseconds(lambda: node.ctl("stop", "--session", session))])
-    with contextlib.closing(sqlite3.connect(node.state / f"session-{session}.db")) as db:
+    with contextlib.closing(sqlite3.connect(node.store(session))) as db:
         scan = "SELECT short_name, sum(duration_ns) FROM kernels GROUP BY 1"
         rows.append(
             [

@@ -93,10 +93,8 @@ def test_sigterm_stores_everything_and_cleans_up(node, daemon):
     assert sorted(path.name for path in node.state.iterdir()) == ["catalogue.db", "session-1.db"]
     assert not node.socket.exists()
     stored = "SELECT state, count(*) FROM session, kernels"
-    assert query_file(node.state / "session-1.db", stored) == [("complete", 1000)]
-    assert query_file(node.state / "session-1.db", "SELECT reason FROM losses") == [
-        ("daemon_ended",)
-    ]
+    assert query_file(node.store(1), stored) == [("complete", 1000)]
+    assert query_file(node.store(1), "SELECT reason FROM losses") == [("daemon_ended",)]
     puppet.finish()
 
 
@@ -112,7 +110,7 @@ def test_a_killed_daemon_leaves_an_interrupted_store_and_an_unharmed_job(node, d
     assert node.sql(stored, "--state-dir", node.state) == [("interrupted", 500)]
     assert node.listing("sessions", "--state-dir", node.state)[0]["state"] == "interrupted"
     node.start_daemon()
-    assert query_file(node.state / "session-1.db", stored) == [("interrupted", 500)]
+    assert query_file(node.store(1), stored) == [("interrupted", 500)]
     assert node.value("PRAGMA integrity_check") == "ok"
     assert node.sql("SELECT reason, count FROM losses") == [("daemon_ended", None)]
 
@@ -208,7 +206,7 @@ def test_readers_cannot_keep_a_session_from_being_sealed(node, daemon):
     node.ctl("start", puppet.pid)
     node.spawn(node.gpuctl, "sql", ENDLESS)
     wait_until(lambda: children(daemon.pid), "the query runs")
-    squatter = sqlite3.connect(node.state / "session-1.db", isolation_level=None)
+    squatter = sqlite3.connect(node.store(1), isolation_level=None)
     squatter.executescript("BEGIN; SELECT * FROM session")
     puppet.do("mark m")
     node.ctl("stop", "-o", "saved.db", puppet.pid)

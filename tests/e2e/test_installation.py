@@ -81,7 +81,7 @@ def test_the_daemon_is_socket_activated_and_keeps_systemd_informed(node):
         wait_until(node.socket.exists, "the socket is there")
         node.wait_for_daemon()
         trace(node, "mark m")
-        assert (node.state / "session-1.db").exists()
+        assert node.store(1).exists()
         assert [manager.recv(100) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
 
         node.daemon.terminate()

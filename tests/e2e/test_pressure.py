@@ -1,11 +1,10 @@
 """A daemon that is paused, out of disk or behind: recorded + lost = emitted."""
 
 import os
-import select
 import signal
 
 import pytest
-from harness import read_line, wait_until
+from harness import is_silent, read_line, wait_until
 from puppet import MAKE_GRAPH, Puppet, assert_totals_agree, count, program, trace
 
 OVER_A_POOL = 420_000
@@ -42,15 +41,11 @@ def test_waiting_when_full_loses_nothing_from_many_threads_or_graphs(node):
     assert count(node, "marks") == 120_000
 
 
-def is_silent(puppet, seconds):
-    return not select.select([puppet.process.stdout], [], [], seconds)[0]
-
-
 def test_a_waiting_job_goes_on_when_the_daemon_does(node, daemon):
     puppet = started(node, "--when-full", "wait")
     daemon.send_signal(signal.SIGSTOP)
     puppet.tell(f"repeat {OVER_A_POOL} mark m")
-    assert is_silent(puppet, 1.5)
+    assert is_silent(puppet.process, 1.5)
     daemon.send_signal(signal.SIGCONT)
     assert read_line(puppet.process)
     summary = node.ctl("stop", puppet.pid).stderr
@@ -74,7 +69,7 @@ def test_a_waiting_job_outlives_the_daemon(node, daemon):
     puppet = started(node, "--when-full", "wait")
     daemon.send_signal(signal.SIGSTOP)
     puppet.tell(f"repeat {OVER_A_POOL} kernel k")
-    is_silent(puppet, 1)
+    is_silent(puppet.process, 1)
     node.kill_daemon()
     assert read_line(puppet.process) == "0"
     puppet.finish()
@@ -85,7 +80,7 @@ def test_an_exit_from_a_signal_handler_in_mid_wait_is_not_held_up(node, daemon):
     puppet.do("on_term repeat 100 kernel last")
     daemon.send_signal(signal.SIGSTOP)
     puppet.tell(f"repeat {OVER_A_POOL} mark m")
-    assert is_silent(puppet, 1.5)
+    assert is_silent(puppet.process, 1.5)
     puppet.process.terminate()
     puppet.finish()
     daemon.send_signal(signal.SIGCONT)

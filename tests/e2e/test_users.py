@@ -26,7 +26,7 @@ def test_a_user_reaches_only_their_own_processes_and_sessions(node, users):
         node.ctl("stop", puppet.pid, user=bob, status=1)
         node.run("cat", store, user=bob, status=1)
 
-    store = node.state / "session-1.db"
+    store = node.store(1)
     assert_hidden_from_bob()
     node.run("cat", store, user=alice, status=1)
     node.ctl("stop", puppet.pid, user=alice)

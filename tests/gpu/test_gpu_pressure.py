@@ -1,11 +1,10 @@
 """A flood of graph replays that the daemon is kept from reading. With --when-full wait, CUPTI's own
 threads are then among those that wait."""
 
-import select
 import signal
 
 import pytest
-from harness import read_line, wait_until
+from harness import is_silent, read_line, wait_until
 from jobs import ask
 
 KEPT = "SELECT total(count) FROM kernel_totals"
@@ -36,7 +35,7 @@ def summary_of(job):
 
 def test_a_flood_waits_for_the_daemon_and_loses_nothing(node, job):
     ran = flood_a_paused_daemon(node, job, 3)
-    assert not select.select([job.stdout], [], [], 4)[0], "the job did not wait"
+    assert is_silent(job, 4), "the job did not wait"
     node.daemon.send_signal(signal.SIGCONT)
     ran += float(read_line(job))
     summary = summary_of(job)
@@ -58,7 +57,7 @@ def test_a_flood_lets_go_of_a_stalled_daemon_and_counts_its_losses(node, job):
 
 def test_a_waiting_flood_outlives_the_daemon(node, job):
     flood_a_paused_daemon(node, job, 3)
-    assert not select.select([job.stdout], [], [], 4)[0], "the job did not wait"
+    assert is_silent(job, 4), "the job did not wait"
     node.kill_daemon()
     assert float(read_line(job)) > 0
     assert ask(job, "flood 1") > 0
