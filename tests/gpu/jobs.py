@@ -13,8 +13,7 @@ FRAMEWORKS = ROOT / "tests/workloads/frameworks.py"
 def launch(node, *command, **options):
     """A job that knows nothing of gpud: it does not even have the daemon's socket."""
     job = node.spawn(*command, env={"GPUD_SOCKET": "/nowhere"}, **options)
-    # torch.compile alone can take over a minute.
-    assert read_line(job, 300) == "ready", job.stderr.read().decode()
+    assert read_line(job, 120) == "ready", job.stderr.read().decode()
     return job
 
 
