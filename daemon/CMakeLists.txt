@@ -1,5 +1,6 @@
 # The part of the store that gpuctl uses too.
-add_library(store STATIC store/catalogue.c store/database.c store/reader.c)
+add_library(store STATIC store/catalogue.c store/database.c store/functions.c
+  store/percentile.c store/reader.c)
 target_include_directories(store PUBLIC store)
 target_link_libraries(store PUBLIC proto dep::sqlite3)
 
@@ -17,8 +18,8 @@ add_library(daemon_core STATIC
   control/process_list.c control/requests.c control/router.c control/session.c control/supply.c
   control/turns.c control/unclaimed.c
   device/node_index.c device/survey.c
-  ingest/batch.c ingest/busy.c ingest/demangle.c ingest/inbox.c ingest/ingest.c
-  ingest/range_totals.c ingest/source.c ingest/trace.c ingest/work.c
+  ingest/batch.c ingest/busy.c ingest/cpu_use.c ingest/demangle.c ingest/inbox.c ingest/ingest.c
+  ingest/range_totals.c ingest/source.c ingest/throttling.c ingest/trace.c ingest/work.c
   store/checkpointer.c store/creation.c store/query_child.c store/retention.c store/rows.c
   store/seal.c store/writer.c)
 gpud_embed(daemon_core

@@ -209,6 +209,7 @@ struct record_device {
     uint8_t device;
     uint16_t name;
     uint8_t uuid[16];
+    uint32_t multiprocessors; /* 0 if unknown */
 };
 
 /* Two clocks read together. The writer has already converted device times with these pairs. */

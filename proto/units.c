@@ -3,8 +3,11 @@
 #include "base.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
+
+#define EPOCH_DIGITS 19
 
 /* A unit's spellings are separated by spaces; the first is the one that is printed. */
 struct unit {
@@ -19,7 +22,7 @@ static const struct unit size_units[] = {
 
 static const struct unit duration_units[] = {
     {"ns", 1},
-    {"us", 1e3},
+    {"us \u00b5s \u03bcs", 1e3},
     {"ms msec", 1e6},
     {"s sec secs second seconds", 1e9},
     {"min m mins minute minutes", 60e9},
@@ -65,6 +68,17 @@ int units_parse_duration(const char *text, uint64_t *duration_ms) {
     return parse(text, duration_units, 1e6, duration_ms);
 }
 
+int units_parse_time(const char *text, uint64_t *time_ns) {
+    size_t digits = strspn(text, "0123456789");
+    if (!text[digits] && digits >= EPOCH_DIGITS)
+        return units_parse_count(text, INT64_MAX, time_ns);
+    int r = parse(text, duration_units, 1, time_ns);
+    bool zero = *text == '0' && strtod(text, NULL) == 0 && (r == -ERANGE || !text[digits]);
+    if (zero)
+        *time_ns = 0;
+    return zero ? 0 : r;
+}
+
 int units_parse_count(const char *text, uint64_t max, uint64_t *count) {
     char *end;
     errno = 0;
@@ -79,10 +93,10 @@ int units_parse_count(const char *text, uint64_t max, uint64_t *count) {
 
 static const char *format(double value, const struct unit *units, char text[UNITS_TEXT_BYTES]) {
     const struct unit *unit = units;
-    while (unit[1].spellings && value >= unit[1].factor)
+    while (unit[1].spellings && fabs(value) >= unit[1].factor)
         unit++;
     value /= unit->factor;
-    int decimals = unit == units || value >= 100 ? 0 : value >= 10 ? 1 : 2;
+    int decimals = unit == units || fabs(value) >= 100 ? 0 : fabs(value) >= 10 ? 1 : 2;
     snprintf(text, UNITS_TEXT_BYTES, "%.*f %.*s", decimals, value,
              (int)strcspn(unit->spellings, " "), unit->spellings);
     return text;

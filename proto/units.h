@@ -11,6 +11,8 @@
 /* K, M, G and T are powers of 1024, with or without a following B or iB. A unit is required. */
 int units_parse_size(const char *text, uint64_t *bytes);
 int units_parse_duration(const char *text, uint64_t *duration_ms);
+/* A duration from 0 up, or nanoseconds since the Unix epoch as a bare number. */
+int units_parse_time(const char *text, uint64_t *time_ns);
 /* A whole number from 1 to `max`. */
 int units_parse_count(const char *text, uint64_t max, uint64_t *count);
 

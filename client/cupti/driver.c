@@ -13,6 +13,7 @@ struct driver {
     CUresult (*device_get)(CUdevice *device, int ordinal);
     CUresult (*device_get_name)(char *name, int size, CUdevice device);
     CUresult (*device_get_uuid)(CUuuid *uuid, CUdevice device);
+    CUresult (*device_get_attribute)(int *value, CUdevice_attribute attribute, CUdevice device);
     CUresult (*stream_is_capturing)(CUstream stream, CUstreamCaptureStatus *status);
     CUresult (*stream_get_id)(CUstream stream, unsigned long long *id);
 };
@@ -23,6 +24,7 @@ static const struct symbol symbols[] = {
     {"cuDeviceGet", offsetof(struct driver, device_get)},
     {"cuDeviceGetName", offsetof(struct driver, device_get_name)},
     {"cuDeviceGetUuid_v2", offsetof(struct driver, device_get_uuid)},
+    {"cuDeviceGetAttribute", offsetof(struct driver, device_get_attribute)},
     {"cuStreamIsCapturing", offsetof(struct driver, stream_is_capturing)},
     {"cuStreamGetId", offsetof(struct driver, stream_get_id)},
 };
@@ -81,8 +83,11 @@ static void record_device(const struct driver *driver, int ordinal) {
     CUdevice device;
     CUuuid uuid;
     char name[128] = "";
+    int multiprocessors;
     if (!SUCCEEDS(driver->device_get(&device, ordinal)) ||
         !SUCCEEDS(driver->device_get_uuid(&uuid, device)) ||
+        !SUCCEEDS(driver->device_get_attribute(&multiprocessors,
+                                               CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device)) ||
         !SUCCEEDS(driver->device_get_name(name, sizeof(name) - 1, device))) {
         recorder_diagnose(SEVERITY_WARNING, "the driver would not identify device %d", ordinal);
         return;
@@ -91,8 +96,9 @@ static void record_device(const struct driver *driver, int ordinal) {
     if (!recorder)
         return;
     struct text text = text_of(name);
-    union record record = {
-        .device = {RECORD_DEVICE, (uint8_t)ordinal, recorder_name(recorder, NAME_MAIN, &text)}};
+    union record record = {.device = {RECORD_DEVICE, (uint8_t)ordinal,
+                                      recorder_name(recorder, NAME_MAIN, &text),
+                                      .multiprocessors = (uint32_t)multiprocessors}};
     memcpy(record.device.uuid, uuid.bytes, sizeof(record.device.uuid));
     recorder_write(recorder, &record);
 }

@@ -197,8 +197,8 @@ void members_on_join(struct connection *connection, const Gpud__Join *join, int 
         return;
     }
     describe(member, member->session->options.arguments ? join->command_line : NULL, join->time_ns);
-    ingest_attach(member->session->ingest, member->number, pool_fd, &connection->account->memory,
-                  member->missed_since_ns);
+    ingest_attach(member->session->ingest, member->number, member->process.pid, pool_fd,
+                  &connection->account->memory, member->missed_since_ns);
     member->state = join->token ? MEMBER_READY : MEMBER_JOINED;
     turn_away_if_swamped(connection);
 }

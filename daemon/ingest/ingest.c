@@ -88,6 +88,8 @@ static void attach(struct ingest *ingest, struct command *command) {
     int r = command->fd < 0 ? command->fd
                             : source_new(trace, command->process, &command->fd, command->allowance,
                                          &attached->source);
+    if (r == 0 && command->number > 0)
+        source_watch_cpu(attached->source, command->number);
     if (r == 0)
         return;
     trace_diagnose(trace, command->process, SEVERITY_ERROR, command->time_ns,
@@ -362,9 +364,9 @@ void ingest_describe(struct ingest *ingest, uint32_t process, const struct proce
     inbox_post(&ingest->inbox, command);
 }
 
-void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd,
+void ingest_attach(struct ingest *ingest, uint32_t process, pid_t pid, int pool_fd,
                    struct allowance *allowance, int64_t missed_since_ns) {
-    struct command *command = command_new(COMMAND_ATTACH, process, 0, 0);
+    struct command *command = command_new(COMMAND_ATTACH, process, pid, 0);
     command->fd = pool_fd;
     command->allowance = allowance;
     command->missed_since_ns = missed_since_ns;

@@ -58,7 +58,7 @@ void ingest_describe(struct ingest *ingest, uint32_t process, const struct proce
 /* Takes over the descriptor, which is -1 for a process that sends batches. `allowance` is the
  * process's own user's. `missed_since_ns` is 0, or since when the process should have been
  * recording. */
-void ingest_attach(struct ingest *ingest, uint32_t process, int pool_fd,
+void ingest_attach(struct ingest *ingest, uint32_t process, pid_t pid, int pool_fd,
                    struct allowance *allowance, int64_t missed_since_ns);
 /* Takes over the message, a RangeBatch. */
 void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *message);

@@ -1,5 +1,6 @@
 #include "source.h"
 
+#include "cpu_use.h"
 #include "pool_reader.h"
 #include "units.h"
 #include "work.h"
@@ -27,6 +28,8 @@ struct source {
     struct origin origin;
     struct allowance *allowance;
     struct pool_reader *reader;
+    struct cpu_use *cpu_use; /* may be NULL */
+    uint32_t last_caller;
     int64_t last_read_ns;
     uint64_t reported[LOSS_KIND_COUNT][LOSS_REASON_COUNT]; /* of the pool's counts */
     uint64_t dropped[LOSS_KIND_COUNT][LOSS_REASON_COUNT];  /* here, and not reported yet */
@@ -53,6 +56,10 @@ int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct allow
     return 0;
 }
 
+void source_watch_cpu(struct source *source, pid_t pid) {
+    source->cpu_use = cpu_use_new(source->trace, source->origin.process, pid);
+}
+
 static void free_ends(struct source *source, const struct early_ends *ends) {
     allowance_free(source->allowance, ends->list, ends->capacity * sizeof(*ends->list));
 }
@@ -61,6 +68,7 @@ void source_free(struct source *source) {
     if (!source)
         return;
     pool_reader_free(source->reader);
+    cpu_use_free(source->cpu_use);
     free_ends(source, &source->early);
     free(source);
 }
@@ -200,6 +208,9 @@ static bool store_record(struct source *source, const struct pool_stream *stream
         store_end(source, stream, &record->event);
         return true;
     case RECORD_CALL:
+        if (stream->tid != source->last_caller && source->cpu_use)
+            cpu_use_note_caller(source->cpu_use, stream->tid);
+        source->last_caller = stream->tid;
         return work_store_call(trace, process, stream->tid, &record->call,
                                name_in(stream, record->call.name));
     case RECORD_KERNEL:
@@ -310,6 +321,8 @@ size_t source_read(struct source *source) {
     free_ends(source, &waiting);
 
     report_losses(source);
+    if (source->cpu_use)
+        cpu_use_sample(source->cpu_use, false);
     source->trace->any_cuda |= (pool_reader_header(source->reader)->flags & POOL_SAW_CUDA) != 0;
     return cells;
 }
@@ -342,6 +355,8 @@ int source_finish(struct source *source, enum departure departure, int64_t time_
     int64_t undelivered_since_ns = pool->undelivered_since_ns;
     read_all(source);
     read_all(source);
+    if (source->cpu_use)
+        cpu_use_sample(source->cpu_use, true);
 
     char waited[UNITS_TEXT_BYTES];
     int64_t waited_ns = pool->waited_ns;

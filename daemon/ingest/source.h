@@ -17,6 +17,8 @@ enum departure {
 int source_new(struct trace *trace, uint32_t process, int *pool_fd, struct allowance *allowance,
                struct source **source);
 void source_free(struct source *source);
+/* From then on, reads also store the CPU time of its threads. */
+void source_watch_cpu(struct source *source, pid_t pid);
 
 /* A read stops after about this many cells, so that processes take turns. */
 #define SOURCE_TURN_CELLS 16384

@@ -73,7 +73,8 @@ void work_store_device(struct trace *trace, struct origin *origin,
     }
     origin->devices[device->device] = (uint8_t)(MIN(index, BUSY_UNKNOWN_DEVICE) + 1);
     WRITER_APPEND(trace->writer, TABLE_DEVICES, cell_integer(process), cell_integer(device->device),
-                  cell_integer(index), trace_string(trace, uuid), name);
+                  cell_integer(index), trace_string(trace, uuid), name,
+                  cell_unless(device->multiprocessors, 0));
 }
 
 static struct cell lane_of(struct trace *trace, uint32_t process, const struct record_work *work) {

@@ -1,5 +1,7 @@
 #include "reader.h"
 
+#include "functions.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -9,12 +11,16 @@
 #include <sys/stat.h>
 
 #define BUSY_MS 5000
-#define VIEW_NAMES_SQL "SELECT group_concat(name, ', ') FROM sqlite_master WHERE type = 'view'"
+#define VIEW_NAMES_SQL                                                                       \
+    "SELECT group_concat(DISTINCT ' ' || name) FROM (SELECT * FROM sqlite_master UNION ALL " \
+    "SELECT * FROM sqlite_temp_master) WHERE type = 'view'"
 
 struct reader {
     sqlite3 *db;
     void *mapping;
     size_t mapping_bytes;
+    char *path; /* if there is no mapping */
+    bool trusted;
 };
 
 struct cell cell_text(const char *text) {
@@ -27,13 +33,17 @@ void reader_free(struct reader *reader) {
     sqlite3_close(reader->db);
     if (reader->mapping)
         munmap(reader->mapping, reader->mapping_bytes);
+    free(reader->path);
     free(reader);
 }
 
-static int authorize(void *unused, int action, const char *first, const char *second,
+static int authorize(void *context, int action, const char *first, const char *second,
                      const char *database, const char *view) {
     static const char *const pragmas[] = {"table_info",      "table_xinfo", "table_list",
                                           "integrity_check", "quick_check", "function_list"};
+    const struct reader *reader = context;
+    if (reader->trusted)
+        return SQLITE_OK;
     switch (action) {
     case SQLITE_SELECT:
     case SQLITE_READ:
@@ -83,16 +93,28 @@ bool store_has_writer(const char *path) {
     return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
 }
 
+static int make_safe(struct reader *reader) {
+    sqlite3 *db = reader->db;
+    sqlite3_busy_timeout(db, BUSY_MS);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    /* A misspelt "column" must be an error, and not a string. */
+    sqlite3_db_config(db, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
+    sqlite3_set_authorizer(db, authorize, reader);
+    return functions_register(db);
+}
+
 /* Takes over `made`. A store that says "recording" and has no writer is one that no daemon has
  * sealed yet: it is shown as what it is, without being changed. */
 static int finish_opening(struct reader *made, int code, const char *name, bool writer,
                           struct reader **reader, struct failure *failure) {
     sqlite3 *db = made->db;
+    made->trusted = true;
+    if (code == SQLITE_OK)
+        code = make_safe(made);
     int r = code == SQLITE_OK ? 0 : fail_database(failure, db, name);
     if (r == 0) {
-        sqlite3_busy_timeout(db, BUSY_MS);
-        sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-        sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+
         /* A sandboxed reader can open no file for sorting. */
         if (writer)
             sqlite3_exec(db, "PRAGMA temp_store = MEMORY", NULL, NULL, NULL);
@@ -111,9 +133,7 @@ static int finish_opening(struct reader *made, int code, const char *name, bool 
         reader_free(made);
         return r;
     }
-    /* A misspelt "column" must be an error, and not a string. */
-    sqlite3_db_config(db, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
-    sqlite3_set_authorizer(db, authorize, NULL);
+    made->trusted = false;
     *reader = made;
     return 0;
 }
@@ -131,9 +151,17 @@ int reader_open_path(const char *path, const char *name, struct reader **reader,
     struct reader *made = absolute ? calloc(1, sizeof(*made)) : NULL;
     if (!made)
         return fail(failure, negative_errno(), "cannot read %s: %m", name);
-    bool writer = store_has_writer(absolute);
-    int code = sqlite3_open_v2(absolute, &made->db, SQLITE_OPEN_READONLY, NULL);
-    return finish_opening(made, code, name, writer, reader, failure);
+    made->path = absolute;
+    absolute = NULL;
+    int code =
+        sqlite3_open_v2(made->path, &made->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL);
+    return finish_opening(made, code, name, store_has_writer(made->path), reader, failure);
+}
+
+static int lend_mapping(const struct reader *reader, sqlite3 *db, const char *schema) {
+    int64_t bytes = (int64_t)reader->mapping_bytes;
+    return sqlite3_deserialize(db, schema, reader->mapping, bytes, bytes,
+                               SQLITE_DESERIALIZE_READONLY);
 }
 
 int reader_open_fd(int fd, const char *name, struct reader **reader, struct failure *failure) {
@@ -150,11 +178,55 @@ int reader_open_fd(int fd, const char *name, struct reader **reader, struct fail
     }
     made->mapping = mapping;
     made->mapping_bytes = (size_t)status.st_size;
-    int code = sqlite3_open(":memory:", &made->db);
+    int code =
+        sqlite3_open_v2(":memory:", &made->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
     if (code == SQLITE_OK)
-        code = sqlite3_deserialize(made->db, "main", mapping, status.st_size, status.st_size,
-                                   SQLITE_DESERIALIZE_READONLY);
+        code = lend_mapping(made, made->db, "main");
     return finish_opening(made, code, name, false, reader, failure);
+}
+
+sqlite3 *reader_database(const struct reader *reader) {
+    return reader->db;
+}
+
+bool reader_trust(struct reader *reader, bool trusted) {
+    bool before = reader->trusted;
+    reader->trusted = trusted;
+    return before;
+}
+
+int reader_attach(const struct reader *reader, sqlite3 *db, const char *schema,
+                  struct failure *failure) {
+    const char *doing = "cannot open the trace";
+    /* The form of a URI is the only way to say read-only, and then the path needs escapes. */
+    sqlite3_str *uri = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(uri, reader->path ? "file://" : ":memory:");
+    for (const char *at = reader->path; at && *at; at++)
+        sqlite3_str_appendf(uri, strchr("%?#", *at) ? "%%%02x" : "%c", *at);
+    sqlite3_str_appendall(uri, reader->path ? "?mode=ro" : "");
+    int r = database_exec_formatted(db, doing, failure, "ATTACH %Q AS \"%w\"",
+                                    sqlite3_str_value(uri), schema);
+    sqlite3_free(sqlite3_str_finish(uri));
+    if (r == 0 && reader->mapping && lend_mapping(reader, db, schema) != SQLITE_OK)
+        r = fail_database(failure, db, doing);
+    return r;
+}
+
+int reader_open_empty(struct reader **reader, struct failure *failure) {
+    struct reader *made = calloc(1, sizeof(*made));
+    if (!made)
+        return fail(failure, -ENOMEM, "out of memory");
+    int code = sqlite3_open_v2(":memory:", &made->db,
+                               SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL);
+    if (code == SQLITE_OK)
+        code = make_safe(made);
+    if (code != SQLITE_OK) {
+        int r = fail_database(failure, made->db, "cannot open a database");
+        reader_free(made);
+        return r;
+    }
+    *reader = made;
+    return 0;
 }
 
 static int refuse_writing(struct failure *failure) {
@@ -179,15 +251,13 @@ static int fail_query(sqlite3 *db, struct failure *failure) {
     bool table = strncmp(message, "no such table", strlen("no such table")) == 0;
     bool column = strncmp(message, "no such column", strlen("no such column")) == 0;
     fail(failure, -EINVAL, "SQL error: %s%s", message,
-         column ? "; PRAGMA table_info(VIEW) lists a view's columns, and text goes in 'single "
-                  "quotes'"
-                : "");
+         column ? "; gpuctl sql --schema lists the columns, and text goes in 'single quotes'" : "");
 
     AUTO_FINALIZE sqlite3_stmt *views = NULL;
     if (table && sqlite3_prepare_v2(db, VIEW_NAMES_SQL, -1, &views, NULL) == SQLITE_OK &&
         sqlite3_step(views) == SQLITE_ROW) {
         size_t used = strlen(failure->text);
-        snprintf(failure->text + used, sizeof(failure->text) - used, "; the views are %s",
+        snprintf(failure->text + used, sizeof(failure->text) - used, "; the views are%s",
                  sqlite3_column_text(views, 0));
     }
     return -EINVAL;

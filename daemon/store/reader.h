@@ -12,7 +12,17 @@ int reader_open_path(const char *path, const char *name, struct reader **reader,
                      struct failure *failure);
 /* For a sealed store. The descriptor stays the caller's. */
 int reader_open_fd(int fd, const char *name, struct reader **reader, struct failure *failure);
+/* With no store, for reader_attach. */
+int reader_open_empty(struct reader **reader, struct failure *failure);
 void reader_free(struct reader *reader);
+
+/* For our own statements, such as those that make temporary tables. They are refused as users' are,
+ * except while the reader is trusted. reader_trust returns what it was before. */
+sqlite3 *reader_database(const struct reader *reader);
+bool reader_trust(struct reader *reader, bool trusted);
+/* Shows the reader's store in the database of an empty reader, which must be freed first. */
+int reader_attach(const struct reader *reader, sqlite3 *db, const char *schema,
+                  struct failure *failure);
 /* Whether a daemon holds the lock of the store at `path`. */
 bool store_has_writer(const char *path);
 

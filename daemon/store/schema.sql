@@ -28,7 +28,8 @@ CREATE TABLE raw_labels (
 ) WITHOUT ROWID;
 -- `ordinal` is the process's number for a device, and `device` the node's.
 CREATE TABLE raw_devices (
-    process INT, ordinal INT, device INT, uuid INT, name INT, PRIMARY KEY (process, ordinal)
+    process INT, ordinal INT, device INT, uuid INT, name INT, multiprocessors INT,
+    PRIMARY KEY (process, ordinal)
 ) WITHOUT ROWID;
 -- Pairs of readings from which CUPTI's times were converted.
 CREATE TABLE raw_clocks (process INT, time INT, cupti_ns INT);
@@ -43,6 +44,11 @@ CREATE TABLE raw_marks (
     color INT, payload
 );
 CREATE TABLE raw_counters (process INT, time INT, tid INT, name INT, value REAL);
+
+-- What the scheduler gave to a thread between two samples.
+CREATE TABLE raw_cpu (
+    process INT, tid INT, start INT, duration INT, running INT, runnable INT, throttled INT
+);
 
 -- What a thread's calls have in common, time after time.
 CREATE TABLE raw_sites (id INTEGER PRIMARY KEY, tid INT, name INT, result INT, attribution INT);

@@ -20,7 +20,7 @@ LEFT JOIN raw_strings pod ON pod.id = p.pod
 LEFT JOIN raw_strings container ON container.id = p.container;
 
 CREATE VIEW devices AS
-SELECT DISTINCT d.device, uuid.text AS uuid, name.text AS name
+SELECT DISTINCT d.device, uuid.text AS uuid, name.text AS name, d.multiprocessors
 FROM raw_devices d
 LEFT JOIN raw_strings uuid ON uuid.id = d.uuid
 LEFT JOIN raw_strings name ON name.id = d.name;
@@ -71,6 +71,14 @@ SELECT (SELECT epoch_ns FROM raw_session) + c.time AS time_ns, name.text AS name
 FROM raw_counters c
 LEFT JOIN raw_processes p ON p.id = c.process
 LEFT JOIN raw_strings name ON name.id = c.name;
+
+CREATE VIEW cpu_use AS
+SELECT (SELECT epoch_ns FROM raw_session) + c.start AS start_ns,
+    (SELECT epoch_ns FROM raw_session) + c.start + c.duration AS end_ns, c.duration AS duration_ns,
+    p.pid, c.process AS process_id, c.tid, c.running AS running_ns, c.runnable AS runnable_ns,
+    c.throttled AS throttled_ns
+FROM raw_cpu c
+LEFT JOIN raw_processes p ON p.id = c.process;
 
 CREATE VIEW api_calls AS
 SELECT name.text AS name, (SELECT epoch_ns FROM raw_session) + c.start AS start_ns,

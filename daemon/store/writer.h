@@ -21,6 +21,7 @@ enum table {
     TABLE_RANGES,
     TABLE_MARKS,
     TABLE_COUNTERS,
+    TABLE_CPU,
     TABLE_SITES,
     TABLE_LAUNCHES,
     TABLE_CALLS,
