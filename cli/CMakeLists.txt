@@ -1,11 +1,43 @@
-add_executable(gpuctl
-  main.c arguments.c daemon_link.c findings.c listing.c message.c output_file.c private_daemon.c
-  process_table.c selection.c summary.c trace.c
-  commands/doctor.c commands/ps.c commands/rm.c commands/run.c commands/sessions.c commands/sql.c
-  commands/start.c commands/status.c commands/stop.c)
+gpud_protobuf(formats_source export/formats.proto)
+add_executable(gpuctl ${formats_source}
+  arguments.c cell_text.c daemon_link.c excerpt.c findings.c kernel_name.c listing.c main.c
+  message.c output_file.c private_daemon.c process_table.c selection.c summary.c trace.c
+  commands/diff.c commands/doctor.c commands/export.c commands/ps.c commands/report.c
+  commands/rm.c commands/run.c commands/sessions.c commands/sql.c commands/start.c
+  commands/status.c commands/stop.c
+  study/inserter.c study/local_store.c study/scope.c study/several.c study/snapshot.c
+  study/study.c
+  analysis/cause_tables.c analysis/containers.c analysis/gap_cpu.c analysis/gap_waits.c
+  analysis/idle.c analysis/linking.c analysis/load_devices.c analysis/load_host.c
+  analysis/statistics.c analysis/step_costs.c analysis/step_cuts.c analysis/step_kinds.c
+  analysis/steps.c analysis/tables.c analysis/timeline.c
+  reports/advice.c reports/reports.c
+  export/export.c export/html.c export/html_timeline.c export/kineto.c export/nsys.c
+  export/perfetto.c export/perfetto_writer.c export/stack_formats.c export/streams.c)
 gpud_embed(gpuctl
-  reports/overview.sql reports/gpu_busy.sql reports/gpu_busy_scan.sql reports/top_kernels.sql
-  reports/top_ranges.sql reports/losses.sql reports/diagnostics.sql)
+  study/filtered_totals.sql study/scope_ranges.sql study/scoped.sql
+  analysis/memory_blocks.sql analysis/memory_levels.sql analysis/waste.sql
+  reports/api_calls.sql reports/copies.sql reports/delays.sql reports/diagnostics.sql
+  reports/diff.sql reports/diff_pairs.sql reports/gaps.sql reports/gpus.sql reports/idle.sql
+  reports/kernels.sql reports/kernels_by_range.sql reports/losses.sql reports/memory.sql
+  reports/memory_peak.sql reports/outliers.sql reports/overview_line.sql reports/ranges.sql
+  reports/step_times.sql reports/steps.sql reports/streams.sql
+  reports/advice/advice_frame.sql reports/advice/allocation_churn.sql
+  reports/advice/blocking_copies.sql reports/advice/blocking_memsets.sql
+  reports/advice/launch_bound.sql reports/advice/long_gaps.sql reports/advice/low_use.sql
+  reports/advice/no_advice.sql reports/advice/pageable_copies.sql reports/advice/small_grids.sql
+  reports/advice/starved.sql reports/advice/sync_in_loop.sql reports/advice/throttled.sql
+  reports/advice/tiny_copies.sql
+  reports/summary/gpu_busy.sql reports/summary/gpu_busy_scan.sql reports/summary/overview.sql
+  reports/summary/top_kernels.sql reports/summary/top_ranges.sql
+  export/all_threads.sql export/counter_events.sql export/device_events.sql export/host_events.sql
+  export/nsys_names.sql export/nsys_tables.sql export/stacks.sql
+  export/page/bars.js export/page/common.js export/page/flame.js export/page/main.js
+  export/page/page.css export/page/page.html export/page/selection.js export/page/tables.js
+  export/page/timeline.js)
 target_include_directories(gpuctl PRIVATE .)
-target_link_libraries(gpuctl PRIVATE store)
+target_include_directories(gpuctl SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+# A trace can hold any numbers, and sums of absurd ones may wrap round.
+target_compile_options(gpuctl PRIVATE -fwrapv)
+target_link_libraries(gpuctl PRIVATE store dep::xxhash dep::z)
 install(TARGETS gpuctl RUNTIME DESTINATION bin)

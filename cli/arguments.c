@@ -26,6 +26,18 @@ enum option_id {
     OPTION_GPU,
     OPTION_MATCH,
     OPTION_CGROUP,
+    OPTION_SINCE,
+    OPTION_UNTIL,
+    OPTION_PID,
+    OPTION_DEVICE,
+    OPTION_RANGE,
+    OPTION_STEP,
+    OPTION_LIMIT,
+    OPTION_SCHEMA,
+    OPTION_LIST,
+    OPTION_SHOW_SQL,
+    OPTION_FAIL_ABOVE,
+    OPTION_TO,
     OPTION_SOCKET,
     OPTION_STATE_DIR
 };
@@ -40,9 +52,28 @@ static const struct option_row {
     {OPTION_OUTPUT, OPTIONS_RESULT, "output", "FILE",
      "save the trace; %h, %p, %j, %r are host, PID, job, rank"},
     {OPTION_QUIET, OPTIONS_RESULT, "quiet", NULL, "of the summary, print only losses and warnings"},
+    {OPTION_TO, OPTIONS_EXPORT, "to", "FORMAT", "html, perfetto, kineto, nsys, pprof or folded"},
+    {OPTION_OUTPUT, OPTIONS_EXPORT, "output", "FILE",
+     "where to write, or -; %h, %p, %j, %r are host, PID, job, rank"},
+    {OPTION_LIST, OPTIONS_REPORT, "list", NULL, "name the reports"},
+    {OPTION_SHOW_SQL, OPTIONS_REPORT, "show-sql", NULL, "print a report's query, for gpuctl sql"},
+    {OPTION_SCHEMA, OPTIONS_SQL, "schema", NULL, "list the views and tables, with their columns"},
+    {OPTION_FAIL_ABOVE, OPTIONS_DIFF, "fail-above", "N%",
+     "exit with 1 if something got slower by more than this"},
+    {OPTION_LIMIT, OPTIONS_REPORT | OPTIONS_DIFF, "limit", "N|all",
+     "show this many rows; a table has 25 by default"},
     {OPTION_SESSION, OPTIONS_SESSION, "session", "ID", "this session"},
     {OPTION_FILE, OPTIONS_FILE, "file", "FILE", "a trace saved with -o"},
     {OPTION_FORMAT, OPTIONS_FORMAT, "format", "FORMAT", "table (the default), csv or json"},
+    {OPTION_SINCE, OPTIONS_FILTERS, "since", "TIME",
+     "only from this long after the session's start, such as 2.5s"},
+    {OPTION_UNTIL, OPTIONS_FILTERS, "until", "TIME", "only until then"},
+    {OPTION_PID, OPTIONS_FILTERS, "pid", "N[,N...]", "only these processes"},
+    {OPTION_DEVICE, OPTIONS_FILTERS, "device", "N[,N...]", "only these GPUs"},
+    {OPTION_RANGE, OPTIONS_FILTERS, "range", "NAME",
+     "only what was launched within these ranges; * matches anything"},
+    {OPTION_STEP, OPTIONS_FILTERS, "step", "NAME",
+     "the range that is one step; * matches anything"},
     {OPTION_TREE, OPTIONS_CHOOSING, "tree", NULL,
      "the GPU processes among these and all below them"},
     {OPTION_GPU, OPTIONS_CHOOSING, "gpu", "N[,N...]",
@@ -89,17 +120,50 @@ static void print_help(const struct verb *verb) {
     }
 }
 
-static bool add_gpus(const char *list, uint64_t *gpus) {
+/* Gives `add` each number of a list with commas. It says whether it takes that one. */
+static bool add_numbers(const char *list, bool (*add)(void *target, uint64_t number),
+                        void *target) {
     for (char *end;; list = end + 1) {
         list += strspn(list, " ");
-        unsigned long index = strtoul(list, &end, 10);
-        if (*list < '0' || *list > '9' || index >= 64)
+        uint64_t number = strtoull(list, &end, 10);
+        if (*list < '0' || *list > '9' || !add(target, number))
             return false;
-        *gpus |= UINT64_C(1) << index;
         end += strspn(end, " ");
         if (*end != ',')
             return !*end;
     }
+}
+
+static bool add_gpu(void *gpus, uint64_t index) {
+    if (index < 64)
+        *(uint64_t *)gpus |= UINT64_C(1) << index;
+    return index < 64;
+}
+
+static bool add_pid(void *target, uint64_t pid) {
+    struct filter *filter = target;
+    if (pid > INT_MAX || filter->pid_count == MAX_FILTER_PIDS)
+        return false;
+    filter->pids[filter->pid_count++] = (uint32_t)pid;
+    return true;
+}
+
+static bool add_source(struct arguments *arguments, struct source source) {
+    if (arguments->source_count == MAX_SOURCES)
+        return false;
+    arguments->sources[arguments->source_count++] = source;
+    return true;
+}
+
+static bool add_session(void *arguments, uint64_t id) {
+    return id && id <= INT64_MAX && add_source(arguments, (struct source){.session = id});
+}
+
+static bool parse_percent(const char *text, double *percent) {
+    char *end;
+    *percent = strtod(text, &end);
+    return end != text && end == text + strspn(text, "0123456789.") &&
+           strcmp(end + strspn(end, " "), "%") == 0;
 }
 
 static const char *set_once(const char **option, const char *value) {
@@ -113,17 +177,66 @@ static bool choose(const char *value, const char *off, const char *on, protobuf_
     return *option || strcasecmp(value, off) == 0;
 }
 
-/* Returns NULL, or what the value should have been. */
-static const char *apply(enum option_id id, const char *value, struct arguments *arguments) {
+#define GPU_EXAMPLES "GPUs' numbers below 64, such as 0 or 0,1"
+#define TIME_EXAMPLES \
+    "a time from the session's start, with a unit, such as 2.5s or 300ms; or a start_ns from SQL"
+
+/* Both return NULL, or what the value should have been. */
+static const char *apply_to_reading(enum option_id id, const char *value,
+                                    struct arguments *arguments) {
+    struct filter *filter = &arguments->filter;
+    switch (id) {
+    case OPTION_SINCE:
+        return units_parse_time(value, &filter->since_ns) < 0 ? TIME_EXAMPLES : NULL;
+    case OPTION_UNTIL:
+        return units_parse_time(value, &filter->until_ns) < 0 ? TIME_EXAMPLES
+               : filter->until_ns                             ? NULL
+                                                              : "above zero";
+    case OPTION_PID:
+        return add_numbers(value, add_pid, filter) ? NULL
+                                                   : "at most 64 PIDs, such as 4242 or 4242,4243";
+    case OPTION_DEVICE:
+        return add_numbers(value, add_gpu, &filter->devices) ? NULL : GPU_EXAMPLES;
+    case OPTION_RANGE:
+        return set_once(&filter->range, value);
+    case OPTION_STEP:
+        return set_once(&arguments->step, value);
+    case OPTION_TO:
+        return set_once(&arguments->to, value);
+    case OPTION_LIMIT:
+        arguments->limit = NO_LIMIT;
+        return strcasecmp(value, "all") == 0 ||
+                       units_parse_count(value, INT64_MAX, &arguments->limit) == 0
+                   ? NULL
+                   : "a number above zero, or all";
+    case OPTION_FAIL_ABOVE:
+        return parse_percent(value, &arguments->fail_above)
+                   ? NULL
+                   : "a percentage with its sign, such as 5%";
+    default:
+        arguments->schema |= id == OPTION_SCHEMA;
+        arguments->list |= id == OPTION_LIST;
+        arguments->show_sql |= id == OPTION_SHOW_SQL;
+        return NULL;
+    }
+}
+static const char *apply(const struct option_row *row, const char *value,
+                         struct arguments *arguments) {
+    enum option_id id = row->id;
+    if (id >= OPTION_SINCE && id <= OPTION_TO)
+        return apply_to_reading(id, value, arguments);
     static const char *const formats[] = {"table", "csv", "json"};
     switch (id) {
     case OPTION_OUTPUT:
         arguments->output = value;
-        return *value && strcmp(value, "-") != 0 ? NULL : "a file's name";
+        return *value && (row->group == OPTIONS_EXPORT || strcmp(value, "-") != 0)
+                   ? NULL
+                   : "a file's name";
     case OPTION_SESSION:
-        return units_parse_count(value, INT64_MAX, &arguments->session) < 0
-                   ? "a session's number, as gpuctl sessions shows it"
-                   : NULL;
+        return add_numbers(value, add_session, arguments) ? NULL
+               : arguments->source_count == MAX_SOURCES
+                   ? "one of at most 10 traces"
+                   : "a session's number, as gpuctl sessions shows it";
     case OPTION_FORMAT:
         for (arguments->format = 0; arguments->format < ARRAY_SIZE(formats); arguments->format++)
             if (strcasecmp(value, formats[arguments->format]) == 0)
@@ -132,8 +245,7 @@ static const char *apply(enum option_id id, const char *value, struct arguments 
     case OPTION_DURATION:
         return units_parse_duration(value, &arguments->duration_ms) < 0 ? DURATION_EXAMPLES : NULL;
     case OPTION_GPU:
-        return add_gpus(value, &arguments->gpus) ? NULL
-                                                 : "GPUs' numbers below 64, such as 0 or 0,1";
+        return add_numbers(value, add_gpu, &arguments->gpus) ? NULL : GPU_EXAMPLES;
     case OPTION_WHEN_FULL:
         return choose(value, "drop", "wait", &arguments->tracing.wait_when_full) ? NULL
                                                                                  : "drop or wait";
@@ -145,7 +257,8 @@ static const char *apply(enum option_id id, const char *value, struct arguments 
     case OPTION_CGROUP:
         return set_once(&arguments->cgroup, value);
     case OPTION_FILE:
-        arguments->file = value;
+        if (!add_source(arguments, (struct source){value}))
+            return "one of at most 10 traces";
         break;
     case OPTION_SOCKET:
         arguments->socket = value;
@@ -187,8 +300,9 @@ int arguments_parse(const struct verb *verb, int argc, char **argv, struct argum
         if (row->group & verb->options)
             options[count++] = (struct option){row->name, row->value != NULL, NULL, (int)row->id};
 
-    *arguments = (struct arguments){.verb = verb->name, .tracing = GPUD__OPTIONS__INIT};
-    if (verb->options & OPTIONS_FILE)
+    *arguments =
+        (struct arguments){.verb = verb->name, .fail_above = -1, .tracing = GPUD__OPTIONS__INIT};
+    if (verb->options & OPTIONS_SQL)
         skip_leading_comments(argc, argv);
     /* What follows a command to run is that command's. */
     const char *letters = verb->options & OPTIONS_IDLE ? "+:o:qh" : ":o:qh";
@@ -205,7 +319,7 @@ int arguments_parse(const struct verb *verb, int argc, char **argv, struct argum
             print_help(verb);
             return EXIT_SUCCESS;
         }
-        const char *expected = apply(row->id, optarg, arguments);
+        const char *expected = apply(row, optarg, arguments);
         if (expected)
             return say_usage(verb->name, "--%s is '%s', but must be %s", row->name, optarg,
                              expected);
@@ -214,7 +328,9 @@ int arguments_parse(const struct verb *verb, int argc, char **argv, struct argum
     arguments->words = argv + optind;
     if (arguments->count && !verb->operands)
         return say_usage(verb->name, "unexpected argument '%s'", arguments->words[0]);
-    if (arguments->file && (arguments->session || arguments->state_dir))
+    if (arguments->source_count > 1 && !(verb->options & OPTIONS_SQL))
+        return say_usage(verb->name, "%s takes one session or file", verb->name);
+    if (arguments->source_count == 1 && arguments->sources[0].file && arguments->state_dir)
         return say_usage(verb->name, "give --file, or --session and --state-dir, but not both");
     return ARGUMENTS_PARSED;
 }
@@ -231,4 +347,11 @@ uint32_t *arguments_pids(const struct arguments *arguments) {
         pids[i] = (uint32_t)pid;
     }
     return pids;
+}
+
+struct source source_of_word(const char *word) {
+    struct source source = {word};
+    if (units_parse_count(word, INT64_MAX, &source.session) == 0)
+        source.file = NULL;
+    return source;
 }

@@ -13,16 +13,54 @@ enum option_group {
     OPTIONS_RESULT = 1 << 5,
     OPTIONS_TRACING = 1 << 6,
     OPTIONS_IDLE = 1 << 7,
-    OPTIONS_CHOOSING = 1 << 8
+    OPTIONS_CHOOSING = 1 << 8,
+    OPTIONS_FILTERS = 1 << 9,
+    OPTIONS_SQL = 1 << 10,
+    OPTIONS_REPORT = 1 << 11,
+    OPTIONS_DIFF = 1 << 12,
+    OPTIONS_EXPORT = 1 << 13
 };
+
+#define MAX_SOURCES 10 /* as many as SQLite can attach */
+#define MAX_FILTER_PIDS 64
+#define NO_LIMIT UINT64_MAX
+
+/* A trace to read: a file, or else a session, or else the caller's latest. */
+struct source {
+    const char *file;
+    uint64_t session;
+};
+
+/* All zero chooses everything. */
+struct filter {
+    uint64_t since_ns; /* from the session's start, or the Unix epoch */
+    uint64_t until_ns;
+    size_t pid_count;
+    uint32_t pids[MAX_FILTER_PIDS];
+    uint64_t devices; /* a bit for each index */
+    const char *range;
+};
+
+static inline bool filter_is_set(const struct filter *filter) {
+    return filter->since_ns || filter->until_ns || filter->pid_count || filter->devices ||
+           filter->range;
+}
 
 struct arguments {
     const char *verb;
     const char *socket;
     const char *state_dir;
     enum format format;
-    uint64_t session;
-    const char *file;
+    size_t source_count;
+    struct source sources[MAX_SOURCES];
+    struct filter filter;
+    const char *step;
+    uint64_t limit;    /* of rows; 0 if none was given */
+    double fail_above; /* percent; negative if none was given */
+    const char *to;
+    bool schema;
+    bool list;
+    bool show_sql;
     const char *output;
     bool quiet;
     bool idle;
@@ -52,3 +90,5 @@ struct verb {
 int arguments_parse(const struct verb *verb, int argc, char **argv, struct arguments *arguments);
 /* The words as PIDs, for the caller to free. If one is not, says so and returns NULL. */
 uint32_t *arguments_pids(const struct arguments *arguments);
+/* A word that is a number is a session, and any other a file. */
+struct source source_of_word(const char *word);

@@ -1,11 +1,10 @@
 #include "listing.h"
 
+#include "cell_text.h"
 #include "message.h"
 #include "units.h"
-#include "utf8.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <pwd.h>
 #include <string.h>
 
@@ -13,7 +12,6 @@
 #define MEASURED_ROWS 1000
 #define MEASURED_BYTES (8 << 20)
 #define MAX_PADDED_WIDTH 100
-#define NUMBER_BYTES 40
 
 enum unit {
     UNIT_NONE,
@@ -41,26 +39,6 @@ struct listing {
     size_t held_count;
     size_t held_bytes;
 };
-
-static void write_number(FILE *out, const struct cell *cell) {
-    if (cell->type == CELL_INTEGER) {
-        fprintf(out, "%" PRId64, cell->integer);
-        return;
-    }
-    /* The shortest text that reads back the same. */
-    char text[NUMBER_BYTES];
-    for (int digits = 15; digits <= 17; digits++) {
-        snprintf(text, sizeof(text), "%.*g", digits, cell->real);
-        if (strtod(text, NULL) == cell->real)
-            break;
-    }
-    fprintf(out, "%s%s", text, text[strspn(text, "-0123456789")] ? "" : ".0");
-}
-
-static void write_hex(FILE *out, const struct cell *cell) {
-    for (uint32_t i = 0; i < cell->length; i++)
-        fprintf(out, "%02x", (unsigned char)cell->bytes[i]);
-}
 
 static void write_csv_text(FILE *out, const char *text, size_t length) {
     size_t first = 0;
@@ -103,41 +81,14 @@ static void write_csv_row(FILE *out, const struct cell *cells, size_t count) {
     fputc('\n', out);
 }
 
-static void write_json_text(FILE *out, const char *text, size_t length) {
-    fputc('"', out);
-    for (size_t i = 0; i < length;) {
-        uint32_t c = UTF8_REPLACEMENT;
-        size_t size = utf8_decode(text + i, length - i, &c);
-        if (c == '"' || c == '\\')
-            fprintf(out, "\\%c", (int)c);
-        else if (size == 0 || acts_on_terminal(c))
-            fprintf(out, "\\u%04x", c);
-        else
-            fwrite(text + i, 1, size, out);
-        i += MAX(size, 1);
-    }
-    fputc('"', out);
-}
-
 static void write_json_row(const struct listing *listing, const struct cell *cells) {
     FILE *out = listing->out;
     fputs(listing->rows ? ",\n{" : "\n{", out);
     for (size_t i = 0; i < listing->column_count; i++) {
-        const struct cell *cell = &cells[i];
         fputs(i ? ", " : "", out);
         write_json_text(out, listing->columns[i].name, strlen(listing->columns[i].name));
         fputs(": ", out);
-        if (cell->type == CELL_TEXT) {
-            write_json_text(out, cell->bytes, cell->length);
-        } else if (cell->type == CELL_BLOB) {
-            fputc('"', out);
-            write_hex(out, cell);
-            fputc('"', out);
-        } else if (cell->type == CELL_NULL || (cell->type == CELL_REAL && !isfinite(cell->real))) {
-            fputs("null", out);
-        } else {
-            write_number(out, cell);
-        }
+        write_json_cell(out, &cells[i]);
     }
     fputc('}', out);
 }
@@ -174,8 +125,12 @@ static size_t width_of(const char *shown) {
 }
 
 static void write_held_rows(struct listing *listing) {
-    if (!listing->streaming && listing->style.title)
-        fprintf(listing->out, "\n%s\n", listing->style.title);
+    say_progress(NULL);
+    if (!listing->streaming && listing->style.title) {
+        fputc('\n', listing->out);
+        write_escaped(listing->out, listing->style.title, strlen(listing->style.title));
+        fputc('\n', listing->out);
+    }
     listing->streaming = true;
     for (size_t i = 0; i < listing->held_count; i++) {
         size_t place = i % listing->column_count;

@@ -7,6 +7,8 @@
 
 #define OPTIONS_READING (OPTIONS_DAEMON | OPTIONS_STATE_DIR)
 
+#define OPTIONS_STUDY (OPTIONS_READING | OPTIONS_SESSION | OPTIONS_FILE | OPTIONS_FILTERS)
+
 static const struct verb verbs[] = {
     {"run", "[--] COMMAND...", "Trace a command and its children",
      OPTIONS_READING | OPTIONS_RESULT | OPTIONS_TRACING | OPTIONS_IDLE, command_run},
@@ -15,9 +17,18 @@ static const struct verb verbs[] = {
      OPTIONS_DAEMON | OPTIONS_CHOOSING | OPTIONS_TRACING, command_start},
     {"stop", "PID... | --session ID", "End a session, and return once all of it is stored",
      OPTIONS_READING | OPTIONS_CHOOSING | OPTIONS_SESSION | OPTIONS_RESULT, command_stop},
+    {"report", "[NAME...] [FILE]",
+     "Say why a job is slow, or give one of the ready reports; by default of your latest session",
+     OPTIONS_STUDY | OPTIONS_FORMAT | OPTIONS_REPORT, command_report},
+    {"diff", "BEFORE AFTER",
+     "Say what got slower between two traces; each is a session's number or a file",
+     OPTIONS_READING | OPTIONS_FILTERS | OPTIONS_FORMAT | OPTIONS_DIFF, command_diff},
+    {"export", "--to FORMAT -o FILE [TRACE]", "Write a trace as a web page, or for another tool",
+     OPTIONS_STUDY | OPTIONS_EXPORT, command_export},
     {"sql", "QUERY",
-     "Query a session, by default your latest; '-' reads the query from standard input",
-     OPTIONS_READING | OPTIONS_SESSION | OPTIONS_FILE | OPTIONS_FORMAT, command_sql},
+     "Query a session, by default your latest; repeat --session or --file for several, and '-' "
+     "reads the query from standard input",
+     OPTIONS_STUDY | OPTIONS_FORMAT | OPTIONS_SQL, command_sql},
     {"ps", NULL, "List the processes that use a GPU or have gpud's library",
      OPTIONS_DAEMON | OPTIONS_FORMAT, command_ps},
     {"doctor", "[PID]", "Say what stands in the way of tracing, and how to mend it",
@@ -29,13 +40,14 @@ static const struct verb verbs[] = {
 
 static void print_help(FILE *out) {
     fputs("Usage: gpuctl VERB [OPTION...] [ARGUMENT...]\n\n"
-          "Trace GPU programs, and query their traces.\n\n",
+          "Trace GPU programs, and find out why they are slow.\n\n",
           out);
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
         fprintf(out, "  %-9s %.*s\n", verbs[i].name, (int)strcspn(verbs[i].summary, ";"),
                 verbs[i].summary);
     fputs("\ngpuctl VERB --help shows a verb's options. For a start:\n"
           "  gpuctl run -- python train.py\n"
+          "  gpuctl report\n"
           "  gpuctl sql 'SELECT range_name, sum(duration_ns) FROM kernels GROUP BY 1'\n",
           out);
 }

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <wchar.h>
 
+#define PROGRESS_PERIOD_NS (100 * NS_PER_MS)
+
 bool acts_on_terminal(uint32_t c) {
     return c < ' ' || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
            (c >= 0x2066 && c <= 0x2069);
@@ -35,14 +37,38 @@ size_t write_escaped(FILE *out, const char *text, size_t length) {
     return width;
 }
 
+static struct {
+    bool showing;
+    int64_t shown_ns;
+    int64_t since_ns; /* 0 until say_still_working is called */
+} progress;
+
 void say_progress(const char *doing) {
-    static bool showing;
-    if (showing)
+    if (progress.showing)
         fputs("\r\033[K", stderr);
-    showing = doing && isatty(STDERR_FILENO);
-    if (showing)
+    progress.showing = doing && isatty(STDERR_FILENO);
+    if (progress.showing)
         fprintf(stderr, "gpuctl: %s...", doing);
+    progress.shown_ns = monotonic_ns();
     fflush(stderr);
+}
+
+void say_share(const char *doing, int64_t done, int64_t all) {
+    char text[128];
+    if (monotonic_ns() - progress.shown_ns < PROGRESS_PERIOD_NS)
+        return;
+    snprintf(text, sizeof(text), "%s, %d%%", doing, (int)MIN(100 * done / MAX(all, 1), 99));
+    say_progress(text);
+}
+
+void say_still_working(void) {
+    char text[64];
+    int64_t now_ns = monotonic_ns();
+    progress.since_ns = progress.since_ns ? progress.since_ns : now_ns;
+    if (now_ns - progress.shown_ns < NS_PER_S)
+        return;
+    snprintf(text, sizeof(text), "scanning, %d s", (int)((now_ns - progress.since_ns) / NS_PER_S));
+    say_progress(text);
 }
 
 PRINTF_LIKE(1, 0) static void begin_line(const char *format, va_list arguments) {

@@ -13,6 +13,9 @@ int say_failure(const struct failure *failure);
 int say_usage(const char *verb, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Shows what is going on, if standard error is a terminal, until the next call. NULL clears it. */
 void say_progress(const char *doing);
+/* These two are for calling often, and show something only now and then. */
+void say_share(const char *doing, int64_t done, int64_t all);
+void say_still_working(void);
 
 /* Returns what was just allocated, or says that there is no memory and exits. */
 void *must(void *memory) __attribute__((returns_nonnull));

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <libgen.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -105,26 +106,68 @@ static int copy(int from, int to) {
     return 0;
 }
 
-static int write_file(int from, const char *path) {
-    if (is_special(path)) {
-        AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
-        return fd < 0 ? negative_errno() : copy(from, fd);
+/* One file is written at a time. */
+static char unfinished[PATH_MAX];
+
+static void remove_unfinished(void) {
+    if (*unfinished)
+        unlink(unfinished);
+    *unfinished = '\0';
+}
+
+static void on_signal(int number) {
+    unlink(unfinished);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void remove_at_sudden_end(void) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+        struct sigaction now;
+        if (sigaction(signals[i], NULL, &now) == 0 && now.sa_handler == SIG_DFL)
+            signal(signals[i], on_signal);
     }
+    signal(SIGXFSZ, SIG_IGN);
+    atexit(remove_unfinished);
+}
+
+static int open_place(struct output_file *file) {
+    if (is_special(file->path))
+        return open(file->path, O_WRONLY | O_CLOEXEC);
     /* Through a link, to the file that it names. */
-    AUTO_FREE char *target = realpath(path, NULL);
-    path = target ? target : path;
-    char temporary[PATH_MAX];
-    AUTO_CLOSE int fd = create_beside(path, temporary);
-    if (fd < 0)
-        return negative_errno();
+    if (!realpath(file->path, file->target))
+        snprintf(file->target, PATH_MAX, "%s", file->path);
+    remove_at_sudden_end();
+    int fd = create_beside(file->target, unfinished);
     mode_t mask = umask(0);
     umask(mask);
-    fchmod(fd, 0666 & ~mask);
-    int r = copy(from, fd);
-    if (r == 0 && (fsync(fd) < 0 || rename(temporary, path) < 0))
-        r = negative_errno();
+    if (fd >= 0)
+        fchmod(fd, 0666 & ~mask);
+    else
+        *unfinished = '\0';
+    return fd;
+}
+
+int output_file_begin(struct output_file *file, const char *pattern, const struct row *fields,
+                      struct failure *failure) {
+    *file = (struct output_file){.fd = -1};
+    int r = expand(pattern, fields, file->path, failure);
     if (r < 0)
-        unlink(temporary);
+        return r;
+    file->fd =
+        strcmp(pattern, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open_place(file);
+    return file->fd < 0 ? fail(failure, negative_errno(), "cannot write %s: %m", file->path) : 0;
+}
+
+int output_file_end(struct output_file *file, bool whole, struct failure *failure) {
+    int r = 0;
+    if (whole && *unfinished && (fsync(file->fd) < 0 || rename(unfinished, file->target) < 0))
+        r = fail(failure, negative_errno(), "cannot write %s: %m", file->path);
+    else if (whole)
+        *unfinished = '\0';
+    remove_unfinished();
+    close_fd(&file->fd);
     return r;
 }
 
@@ -132,15 +175,15 @@ int output_file_save(const char *pattern, struct trace *trace, char path[PATH_MA
                      struct failure *failure) {
     if (trace_sealed_fd(trace) < 0)
         return fail(failure, -EBUSY, "cannot write %s: the session is not sealed", pattern);
-    struct row row;
-    int r = trace_query_row(trace,
-                            "SELECT host, pid, job, rank FROM session LEFT JOIN processes "
-                            "ORDER BY process_id LIMIT 1",
-                            &row, failure);
+    struct row fields;
+    struct output_file file;
+    int r = trace_query_row(trace, OUTPUT_FIELDS_SQL, &fields, failure);
     if (r == 0)
-        r = expand(pattern, &row, path, failure);
-    if (r < 0)
+        r = output_file_begin(&file, pattern, &fields, failure);
+    if (r != 0)
         return r;
-    r = write_file(trace_sealed_fd(trace), path);
-    return r < 0 ? fail(failure, r, "cannot write %s: %s", path, strerror(-r)) : 0;
+    snprintf(path, PATH_MAX, "%s", file.path);
+    r = copy(trace_sealed_fd(trace), file.fd);
+    int ended = output_file_end(&file, r == 0, failure);
+    return r < 0 ? fail(failure, r, "cannot write %s: %s", path, strerror(-r)) : ended;
 }

@@ -1,10 +1,26 @@
-/* Saving a sealed trace under the name given with -o. The file appears whole or not at all. */
+/* Writing the file that -o names. It appears whole or not at all. */
 #pragma once
 
 #include "trace.h"
 
 /* Before any tracing starts or stops, so that a bad name costs nothing. */
 int output_file_check(const char *pattern, struct failure *failure);
-/* Sets `path` to the name that the pattern stands for. */
+/* Saves a sealed trace, and sets `path` to the name that the pattern stands for. */
 int output_file_save(const char *pattern, struct trace *trace, char path[PATH_MAX],
                      struct failure *failure);
+
+struct output_file {
+    int fd;
+    char path[PATH_MAX];
+    char target[PATH_MAX]; /* the file that it will replace; empty for a device or a pipe */
+};
+
+/* What a pattern's letters stand for. */
+#define OUTPUT_FIELDS_SQL \
+    "SELECT host, pid, job, rank FROM session LEFT JOIN processes ORDER BY process_id LIMIT 1"
+
+/* The pattern "-" is standard output. */
+int output_file_begin(struct output_file *file, const char *pattern, const struct row *fields,
+                      struct failure *failure);
+/* Puts the file in place if it is `whole`, and otherwise removes it. */
+int output_file_end(struct output_file *file, bool whole, struct failure *failure);

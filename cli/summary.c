@@ -5,7 +5,6 @@
 #include "units.h"
 
 #include <inttypes.h>
-#include <signal.h>
 
 extern const char overview_sql[], gpu_busy_sql[], gpu_busy_scan_sql[], top_kernels_sql[],
     top_ranges_sql[], losses_sql[], diagnostics_sql[];
@@ -13,10 +12,13 @@ extern const char overview_sql[], gpu_busy_sql[], gpu_busy_scan_sql[], top_kerne
 static const struct section {
     const char *title;
     const char *sql;
-    bool always; /* even with --quiet */
+    bool always;          /* even with --quiet */
+    const char *scan_sql; /* for when the busy time was not kept */
 } sections[] = {
-    {"GPU busy time", gpu_busy_sql},     {"Top kernels", top_kernels_sql},
-    {"Time by range", top_ranges_sql},   {"Losses", losses_sql, true},
+    {"GPU busy time", gpu_busy_sql, .scan_sql = gpu_busy_scan_sql},
+    {"Top kernels", top_kernels_sql},
+    {"Time by range", top_ranges_sql},
+    {"Losses", losses_sql, true},
     {"Warnings", diagnostics_sql, true},
 };
 
@@ -64,10 +66,9 @@ static int print_summary(struct trace *trace, uint64_t id, bool quiet, struct fa
         struct listing *listing =
             listing_new(stderr, (struct listing_style){FORMAT_TABLE, true, sections[i].title});
         say_progress("summarising");
-        const char *sql = sections[i].sql;
-        if (sql == gpu_busy_sql && overview.cells[OVERVIEW_BUSY_UNKNOWN].integer)
-            sql = gpu_busy_scan_sql;
-        r = trace_query(trace, sql, listing_sink(listing), failure);
+        bool scan = sections[i].scan_sql && overview.cells[OVERVIEW_BUSY_UNKNOWN].integer;
+        r = trace_query(trace, scan ? sections[i].scan_sql : sections[i].sql, listing_sink(listing),
+                        failure);
         say_progress(NULL);
         listing_finish(listing, r == 0);
     }
@@ -93,7 +94,6 @@ int summary_deliver(struct home *home, const Gpud__SessionInfo *session,
     /* First, so that the file is there even if the summary is interrupted. */
     char path[PATH_MAX];
     struct failure not_saved;
-    signal(SIGXFSZ, SIG_IGN);
     say_progress("saving");
     int saved =
         arguments->output ? output_file_save(arguments->output, trace, path, &not_saved) : 0;

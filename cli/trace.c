@@ -93,7 +93,7 @@ static int open_from_daemon(struct trace *trace, struct failure *failure) {
     char name[32];
     snprintf(name, sizeof(name), "session %" PRIu64, trace->session);
     trace->sealed_fd = take_fd(&fd);
-    return reader_open_fd(trace->sealed_fd, name, &trace->reader, failure);
+    return reader_open_fd(trace->sealed_fd, name, false, &trace->reader, failure);
 }
 
 static int open_from_directory(struct trace *trace, struct failure *failure) {
@@ -225,10 +225,6 @@ int trace_query(struct trace *trace, const char *sql, struct row_sink *sink,
     return reader_query(trace->reader, sql, sink, failure);
 }
 
-static int ignore_columns(struct row_sink *sink, const char *const *names, size_t count) {
-    return 0;
-}
-
 static int keep_first_row(struct row_sink *sink, const struct cell *cells, size_t count) {
     struct row *row = (struct row *)sink;
     for (size_t i = 0; i < MIN(count, ROW_MAX_COLUMNS) && !row->filled; i++) {
@@ -243,8 +239,12 @@ static int keep_first_row(struct row_sink *sink, const struct cell *cells, size_
     return 0;
 }
 
+struct row_sink *row_catcher(struct row *row) {
+    *row = (struct row){{row_sink_ignore_columns, keep_first_row}};
+    return &row->sink;
+}
+
 int trace_query_row(struct trace *trace, const char *sql, struct row *row,
                     struct failure *failure) {
-    *row = (struct row){{ignore_columns, keep_first_row}};
-    return trace_query(trace, sql, &row->sink, failure);
+    return trace_query(trace, sql, row_catcher(row), failure);
 }

@@ -48,4 +48,6 @@ struct row {
     char texts[ROW_MAX_COLUMNS][128]; /* terminated; "" unless the cell is text */
 };
 
+/* Empties the row, and returns the sink that fills it. */
+struct row_sink *row_catcher(struct row *row);
 int trace_query_row(struct trace *trace, const char *sql, struct row *row, struct failure *failure);

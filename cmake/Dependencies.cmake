@@ -35,6 +35,7 @@ gpud_dependency(xxhash xxhash.h libxxhash-dev)
 target_compile_definitions(dep::xxhash INTERFACE XXH_INLINE_ALL)
 gpud_dependency(uv uv.h libuv1-dev NAMES uv uv_a)
 gpud_dependency(sqlite3 sqlite3.h libsqlite3-dev NAMES sqlite3)
+gpud_dependency(z zlib.h zlib1g-dev NAMES z)
 gpud_dependency(inih ini.h libinih-dev NAMES inih)
 gpud_dependency(iberty libiberty/demangle.h libiberty-dev STATIC NAMES iberty)
 gpud_dependency(seccomp seccomp.h libseccomp-dev NAMES seccomp)
@@ -49,3 +50,18 @@ find_program(PROTOC_C protoc-c)
 if(NOT PROTOC_C)
   message(FATAL_ERROR "protoc-c is missing (Debian package protobuf-c-compiler). ${install_hint}")
 endif()
+
+# gpud_protobuf(VARIABLE FILE) generates C from FILE, under generated/, and names it in VARIABLE.
+function(gpud_protobuf variable file)
+  get_filename_component(name ${file} NAME_WE)
+  get_filename_component(path ${file} ABSOLUTE)
+  get_filename_component(directory ${path} DIRECTORY)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${generated})
+  add_custom_command(
+    OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
+    COMMAND ${PROTOC_C} --c_out=${generated} --proto_path=${directory} ${name}.proto
+    DEPENDS ${file})
+  set_source_files_properties(${generated}/${name}.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
+  set(${variable} ${generated}/${name}.pb-c.c PARENT_SCOPE)
+endfunction()

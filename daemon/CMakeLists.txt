@@ -1,6 +1,7 @@
 # The part of the store that gpuctl uses too.
 add_library(store STATIC store/catalogue.c store/database.c store/functions.c
-  store/percentile.c store/reader.c)
+  store/percentile.c store/reader.c store/schema.c)
+gpud_embed(store store/schema.sql store/views.sql store/work_columns.sql store/work_joins.sql)
 target_include_directories(store PUBLIC store)
 target_link_libraries(store PUBLIC proto dep::sqlite3)
 
@@ -22,8 +23,6 @@ add_library(daemon_core STATIC
   ingest/range_totals.c ingest/source.c ingest/throttling.c ingest/trace.c ingest/work.c
   store/checkpointer.c store/creation.c store/query_child.c store/retention.c store/rows.c
   store/seal.c store/writer.c)
-gpud_embed(daemon_core
-  store/schema.sql store/views.sql store/work_columns.sql store/work_joins.sql)
 target_link_libraries(daemon_core PUBLIC daemon_base store
   dep::uv dep::inih dep::iberty dep::acl dep::xxhash dep::systemd dep::nvidia)
 

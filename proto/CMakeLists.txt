@@ -1,14 +1,9 @@
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${generated}/gpud.pb-c.c ${generated}/gpud.pb-c.h
-  COMMAND ${PROTOC_C} --c_out=${generated} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} gpud.proto
-  DEPENDS gpud.proto)
-set_source_files_properties(${generated}/gpud.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
+gpud_protobuf(messages_source gpud.proto)
 
 foreach(target proto client_proto)
   add_library(${target} STATIC
-    ${generated}/gpud.pb-c.c cupti_places.c endpoint.c environment.c failure.c frame.c pool.c
+    ${messages_source} cupti_places.c endpoint.c environment.c failure.c frame.c pool.c
     pool_reader.c proc_file.c profilers.c siblings.c units.c utf8.c)
   target_include_directories(${target} PUBLIC .)
   target_include_directories(${target} SYSTEM PUBLIC ${generated})

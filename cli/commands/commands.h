@@ -6,6 +6,9 @@
 int command_run(const struct arguments *arguments);
 int command_start(const struct arguments *arguments);
 int command_stop(const struct arguments *arguments);
+int command_report(const struct arguments *arguments);
+int command_diff(const struct arguments *arguments);
+int command_export(const struct arguments *arguments);
 int command_sql(const struct arguments *arguments);
 int command_doctor(const struct arguments *arguments);
 int command_ps(const struct arguments *arguments);

@@ -1,7 +1,10 @@
 #include "commands.h"
 
+#include "analysis/tables.h"
 #include "message.h"
-#include "trace.h"
+#include "schema.h"
+#include "study/several.h"
+#include "study/study.h"
 
 #include <string.h>
 
@@ -24,26 +27,90 @@ static char *read_query(struct failure *failure) {
     return NULL;
 }
 
+static int list_schema(struct listing *listing, struct failure *failure) {
+    AUTO_SQL char *schema = must(schema_statements());
+    struct reader *reader;
+    int r = reader_open_empty(&reader, failure);
+    if (r < 0)
+        return r;
+    sqlite3 *db = reader_database(reader);
+    reader_trust(reader, true);
+    r = database_exec(db, schema, "cannot list the schema", failure);
+    for (const struct analysis_table *table = analysis_tables; table->name && r == 0; table++)
+        if (!table->internal)
+            r = database_exec_formatted(db, "cannot list the schema", failure,
+                                        "CREATE TABLE %s (%s)", table->name, table->columns);
+    if (r == 0)
+        r = reader_query(reader,
+                         "SELECT name, iif(type = 'view', type, 'analysis') AS kind, (SELECT "
+                         "group_concat(name, ', ') "
+                         "FROM pragma_table_info(m.name)) AS columns FROM sqlite_master m "
+                         "WHERE type IN ('view', 'table') AND name NOT GLOB 'raw_*'",
+                         listing_sink(listing), failure);
+    reader_free(reader);
+    return r;
+}
+
+/* Whether it failed for want of an analysis table, and so before any output. */
+static bool lacks_analysis(const struct failure *failure) {
+    const char *lead = "SQL error: no such table: ";
+    char name[64];
+    if (strncmp(failure->text, lead, strlen(lead)) != 0)
+        return false;
+    const char *rest = failure->text + strlen(lead);
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(rest, ";"), rest);
+    return tables_find(name);
+}
+
+/* This asks a live session itself, where a study would copy it. */
+static int query_store(const struct arguments *arguments, const char *sql, struct row_sink *sink,
+                       struct failure *failure) {
+    struct source source = arguments->sources[0];
+    AUTO_HOME struct home home = NO_HOME;
+    AUTO_TRACE struct trace *trace = NULL;
+    int r = source.file ? trace_open_file(source.file, &trace, failure)
+                        : home_open(&home, arguments, failure);
+    if (r == 0 && !trace)
+        r = trace_open_session(&home, source.session, &trace, failure);
+    return r < 0 ? r : trace_query(trace, sql, sink, failure);
+}
+
+static int query(const struct arguments *arguments, const char *sql, struct row_sink *sink,
+                 struct failure *failure) {
+    if (arguments->source_count > 1) {
+        int r = several_query(arguments, sql, sink, failure);
+        return r < 0 && lacks_analysis(failure) ? fail(failure, r,
+                                                       "analysis tables are of one trace; give one "
+                                                       "session or file, or use gpuctl diff")
+                                                : r;
+    }
+    if (!filter_is_set(&arguments->filter) && !arguments->step) {
+        int r = query_store(arguments, sql, sink, failure);
+        if (r == 0 || !lacks_analysis(failure))
+            return r;
+    }
+    AUTO_STUDY struct study *study = NULL;
+    int r = study_open(arguments, arguments->sources[0], &study, failure);
+    return r < 0 ? r : study_query(study, sql, sink, failure);
+}
+
 int command_sql(const struct arguments *arguments) {
-    if (arguments->count != 1)
-        return say_usage("sql", "give one query, in quotes; a saved trace goes after --file");
+    if (arguments->count != !arguments->schema)
+        return say_usage("sql", arguments->schema
+                                    ? "--schema takes no query"
+                                    : "give one query, in quotes; a saved trace goes after --file");
+    if (arguments->source_count > 1 && (filter_is_set(&arguments->filter) || arguments->step))
+        return say_usage("sql", "filters are for one trace; with several, use WHERE");
     struct failure failure;
-    bool from_input = strcmp(arguments->words[0], "-") == 0;
+    bool from_input = arguments->count && strcmp(arguments->words[0], "-") == 0;
     AUTO_FREE char *input = from_input ? read_query(&failure) : NULL;
     if (from_input && !input)
         return say_failure(&failure);
 
-    AUTO_HOME struct home home = NO_HOME;
-    AUTO_TRACE struct trace *trace = NULL;
-    int r = arguments->file ? trace_open_file(arguments->file, &trace, &failure)
-                            : home_open(&home, arguments, &failure);
-    if (r == 0 && !trace)
-        r = trace_open_session(&home, arguments->session, &trace, &failure);
-    if (r < 0)
-        return say_failure(&failure);
-
     struct listing *listing = listing_new(stdout, (struct listing_style){arguments->format});
-    r = trace_query(trace, input ? input : arguments->words[0], listing_sink(listing), &failure);
+    int r = arguments->schema ? list_schema(listing, &failure)
+                              : query(arguments, input ? input : arguments->words[0],
+                                      listing_sink(listing), &failure);
     listing_finish(listing, r == 0);
     fflush(stdout);
     return r < 0 ? say_failure(&failure) : EXIT_SUCCESS;

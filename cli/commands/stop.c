@@ -9,7 +9,7 @@
 static int deliver_stored(struct home *home, const struct arguments *arguments) {
     struct failure failure;
     AUTO_LIST Gpud__SessionList list = GPUD__SESSION_LIST__INIT;
-    if (home_find(home, arguments->session, &list, &failure) < 0)
+    if (home_find(home, arguments->sources[0].session, &list, &failure) < 0)
         return say_failure(&failure);
     return summary_deliver(home, list.sessions[0], arguments);
 }
@@ -74,7 +74,7 @@ static int stop(struct home *home, const struct arguments *arguments, uint64_t s
 
 int command_stop(const struct arguments *arguments) {
     bool by_process = arguments->count || arguments->gpus || arguments->match || arguments->cgroup;
-    if (by_process == (arguments->session != 0) || (arguments->tree && !by_process))
+    if (by_process == (arguments->sources[0].session != 0) || (arguments->tree && !by_process))
         return say_usage("stop", "give either PIDs or --session, or choose as for start");
     if (by_process && arguments->state_dir)
         return say_usage("stop", "--state-dir goes with --session");
@@ -88,8 +88,9 @@ int command_stop(const struct arguments *arguments) {
         return EXIT_FAILURE;
     }
     AUTO_HOME struct home home = NO_HOME;
-    if ((arguments->session ? home_open(&home, arguments, &failure)
-                            : daemon_link_open(&home.link, arguments->socket, &failure)) < 0)
+    if ((arguments->sources[0].session
+             ? home_open(&home, arguments, &failure)
+             : daemon_link_open(&home.link, arguments->socket, &failure)) < 0)
         return say_failure(&failure);
     if (*home.directory)
         return deliver_stored(&home, arguments);
@@ -98,8 +99,8 @@ int command_stop(const struct arguments *arguments) {
     if (selection_is_asked(arguments) &&
         choose(&home.link, arguments, &targets, &sessions, &failure) < 0)
         return say_failure(&failure);
-    int status =
-        sessions.count ? EXIT_SUCCESS : stop(&home, arguments, arguments->session, &targets);
+    int status = sessions.count ? EXIT_SUCCESS
+                                : stop(&home, arguments, arguments->sources[0].session, &targets);
     for (size_t i = 0; i < sessions.count; i++)
         status |= stop(&home, arguments, sessions.ids[i], &targets);
     return status;

@@ -1,53 +1,30 @@
 #include "creation.h"
 
-#include <string.h>
+#include "schema.h"
+
 #include <sys/stat.h>
 
 #define BUSY_MS 1000
-
-extern const char schema_sql[], views_sql[], work_columns_sql[], work_joins_sql[];
-
-static char *expand_views(void) {
-    static const struct {
-        const char *mark;
-        const char *text;
-    } parts[] = {{"{work_columns}", work_columns_sql}, {"{work_joins}", work_joins_sql}};
-    sqlite3_str *sql = sqlite3_str_new(NULL);
-    for (const char *at = views_sql; *at; at++) {
-        size_t i = 0;
-        while (i < ARRAY_SIZE(parts) && strncmp(at, parts[i].mark, strlen(parts[i].mark)) != 0)
-            i++;
-        if (i == ARRAY_SIZE(parts)) {
-            sqlite3_str_appendchar(sql, 1, *at);
-            continue;
-        }
-        sqlite3_str_append(sql, parts[i].text, (int)strlen(parts[i].text) - 1);
-        at += strlen(parts[i].mark) - 1;
-    }
-    return sqlite3_str_finish(sql);
-}
 
 static int create_schema(sqlite3 *db, const Gpud__SessionInfo *session, uint64_t log_bytes,
                          struct failure *failure) {
     char host[256] = "";
     gethostname(host, sizeof(host) - 1);
-    char *views = expand_views();
-    if (!views)
+    AUTO_SQL char *schema = schema_statements();
+    if (!schema)
         return fail(failure, -ENOMEM, "out of memory");
     /* With WAL, NORMAL loses nothing when the daemon dies, and only the tail when the node does. */
-    int r = database_exec_formatted(
+    return database_exec_formatted(
         db, "cannot create the store", failure,
         "PRAGMA page_size = %d; PRAGMA journal_mode = WAL;"
         "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = %llu;"
         "PRAGMA temp_store = MEMORY;"
-        "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s"
+        "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s"
         "INSERT INTO raw_session VALUES (%llu, %Q, %u, %Q, %lld, NULL, %Q, 0, 0);"
         "COMMIT",
-        STORE_PAGE_BYTES, (unsigned long long)log_bytes, STORE_APPLICATION_ID, STORE_FORMAT,
-        schema_sql, views, (unsigned long long)session->id, host, session->uid, STATE_RECORDING,
+        STORE_PAGE_BYTES, (unsigned long long)log_bytes, STORE_APPLICATION_ID, STORE_FORMAT, schema,
+        (unsigned long long)session->id, host, session->uid, STATE_RECORDING,
         (long long)session->start_epoch_ns, GPUD_RELEASE);
-    sqlite3_free(views);
-    return r;
 }
 
 int creation_make_store(const char *directory, const Gpud__SessionInfo *session, uint64_t log_bytes,

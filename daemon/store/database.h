@@ -32,5 +32,10 @@ static inline void close_database(sqlite3 **db) {
     *db = NULL;
 }
 
+static inline void free_sql(char **text) {
+    sqlite3_free(*text);
+}
+
+#define AUTO_SQL __attribute__((cleanup(free_sql)))
 #define AUTO_FINALIZE __attribute__((cleanup(finalize_statement)))
 #define AUTO_CLOSE_DB __attribute__((cleanup(close_database)))

@@ -27,6 +27,25 @@ struct cell cell_text(const char *text) {
     return text ? (struct cell){CELL_TEXT, (uint32_t)strlen(text), .bytes = text} : NULL_CELL;
 }
 
+int row_sink_ignore_columns(struct row_sink *sink, const char *const *names, size_t count) {
+    return 0;
+}
+
+int cell_bind(sqlite3_stmt *statement, int place, const struct cell *cell) {
+    switch (cell->type) {
+    case CELL_INTEGER:
+        return sqlite3_bind_int64(statement, place, cell->integer);
+    case CELL_REAL:
+        return sqlite3_bind_double(statement, place, cell->real);
+    case CELL_TEXT:
+        return sqlite3_bind_text(statement, place, cell->bytes, (int)cell->length, SQLITE_STATIC);
+    case CELL_BLOB:
+        return sqlite3_bind_blob(statement, place, cell->bytes, (int)cell->length, SQLITE_STATIC);
+    default:
+        return sqlite3_bind_null(statement, place);
+    }
+}
+
 void reader_free(struct reader *reader) {
     if (!reader)
         return;
@@ -116,7 +135,7 @@ static int finish_opening(struct reader *made, int code, const char *name, bool 
     if (r == 0) {
 
         /* A sandboxed reader can open no file for sorting. */
-        if (writer)
+        if (writer && made->path)
             sqlite3_exec(db, "PRAGMA temp_store = MEMORY", NULL, NULL, NULL);
         sqlite3_exec(db, "BEGIN", NULL, NULL, NULL);
         r = check_format(db, name, failure);
@@ -164,7 +183,8 @@ static int lend_mapping(const struct reader *reader, sqlite3 *db, const char *sc
                                SQLITE_DESERIALIZE_READONLY);
 }
 
-int reader_open_fd(int fd, const char *name, struct reader **reader, struct failure *failure) {
+int reader_open_fd(int fd, const char *name, bool live, struct reader **reader,
+                   struct failure *failure) {
     struct stat status;
     if (fstat(fd, &status) < 0)
         return fail(failure, negative_errno(), "cannot read %s: %m", name);
@@ -182,7 +202,7 @@ int reader_open_fd(int fd, const char *name, struct reader **reader, struct fail
         sqlite3_open_v2(":memory:", &made->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
     if (code == SQLITE_OK)
         code = lend_mapping(made, made->db, "main");
-    return finish_opening(made, code, name, false, reader, failure);
+    return finish_opening(made, code, name, live, reader, failure);
 }
 
 sqlite3 *reader_database(const struct reader *reader) {
@@ -271,7 +291,8 @@ static struct cell read_cell(sqlite3_stmt *statement, int column) {
         return cell_integer(sqlite3_column_int64(statement, column));
     if (type == SQLITE_FLOAT)
         return cell_real(sqlite3_column_double(statement, column));
-    const char *bytes = sqlite3_column_blob(statement, column);
+    const char *bytes = type == SQLITE_TEXT ? (const void *)sqlite3_column_text(statement, column)
+                                            : sqlite3_column_blob(statement, column);
     return (struct cell){type == SQLITE_TEXT ? CELL_TEXT : CELL_BLOB,
                          (uint32_t)sqlite3_column_bytes(statement, column),
                          .bytes = bytes ? bytes : ""};

@@ -10,8 +10,9 @@ struct reader;
  * A reader of a live store sees it as it was at this call. */
 int reader_open_path(const char *path, const char *name, struct reader **reader,
                      struct failure *failure);
-/* For a sealed store. The descriptor stays the caller's. */
-int reader_open_fd(int fd, const char *name, struct reader **reader, struct failure *failure);
+/* For a sealed store, or a copy of one that was `live`. The descriptor stays the caller's. */
+int reader_open_fd(int fd, const char *name, bool live, struct reader **reader,
+                   struct failure *failure);
 /* With no store, for reader_attach. */
 int reader_open_empty(struct reader **reader, struct failure *failure);
 void reader_free(struct reader *reader);
@@ -69,6 +70,10 @@ struct row_sink {
     int (*columns)(struct row_sink *sink, const char *const *names, size_t count);
     int (*row)(struct row_sink *sink, const struct cell *cells, size_t count);
 };
+
+int row_sink_ignore_columns(struct row_sink *sink, const char *const *names, size_t count);
+/* Returns SQLite's code. The bytes stay borrowed. */
+int cell_bind(sqlite3_stmt *statement, int place, const struct cell *cell);
 
 /* Runs one statement. Wrong SQL is -EINVAL. */
 int reader_query(struct reader *reader, const char *sql, struct row_sink *sink,

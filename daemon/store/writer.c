@@ -161,18 +161,8 @@ static int run(struct writer *writer, sqlite3_stmt *statement, const struct cell
         check(writer, sqlite3_exec(writer->db, "BEGIN IMMEDIATE", NULL, NULL, NULL));
     if (writer->error)
         return 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct cell *cell = &cells[i];
-        int place = (int)i + 1;
-        if (cell->type == CELL_INTEGER)
-            sqlite3_bind_int64(statement, place, cell->integer);
-        else if (cell->type == CELL_REAL)
-            sqlite3_bind_double(statement, place, cell->real);
-        else if (cell->type == CELL_TEXT)
-            sqlite3_bind_text(statement, place, cell->bytes, (int)cell->length, SQLITE_STATIC);
-        else
-            sqlite3_bind_null(statement, place);
-    }
+    for (size_t i = 0; i < count; i++)
+        cell_bind(statement, (int)i + 1, &cells[i]);
     bool done = check(writer, sqlite3_step(statement));
     sqlite3_reset(statement);
     return done ? sqlite3_changes(writer->db) : 0;

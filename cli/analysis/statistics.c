@@ -1,0 +1,242 @@
+/* The analysis tables that add up a timeline's events. */
+#include "tables.h"
+
+#define SPREAD_CELLS(spread)                                                         \
+    cell_integer((int64_t)(spread)->count), cell_integer((spread)->total),           \
+        cell_integer((spread)->least), cell_integer(spread_percentile(spread, 0.5)), \
+        cell_integer(spread_percentile(spread, 0.99)), cell_integer((spread)->most)
+
+struct by_task {
+    const struct task *task;
+    struct spread spread;
+};
+
+static void add_by_name(struct keyed *names, const struct task *task, int64_t value) {
+    struct by_task *entry = KEYED(names, task->name, struct by_task);
+    entry->task = task;
+    spread_add(&entry->spread, value);
+}
+
+static void put_by_name(const struct timeline *timeline, struct keyed *names,
+                        struct row_sink *sink) {
+    FOR_KEYED (struct by_task, entry, names) {
+        PUT_ROW(sink, timeline_name(timeline, entry->task->name),
+                timeline_name(timeline, entry->task->short_name), SPREAD_CELLS(&entry->spread));
+        spread_clear(&entry->spread);
+    }
+}
+
+void fill_kernel_stats(const struct analysis *analysis, struct row_sink *sink) {
+    const struct timeline *timeline = analysis->timeline;
+    AUTO_KEYED struct keyed names = {0};
+    FOR_WORK (work, timeline)
+        if (work->chosen && timeline->tasks[work->task].kind == WORK_KERNEL)
+            add_by_name(&names, &timeline->tasks[work->task], work->end - work->start);
+    put_by_name(timeline, &names, sink);
+}
+
+/* Of a graph, only the first node counts: the others wait for it. */
+void fill_delay_stats(const struct analysis *analysis, struct row_sink *sink) {
+    const struct timeline *timeline = analysis->timeline;
+    AUTO_KEYED struct keyed names = {0};
+    AUTO_FREE bool *started = array_new(timeline->call_count, sizeof(*started));
+    FOR_WORK (work, timeline) {
+        if (work->chosen && work->call && !(work->in_graph && started[work->call]))
+            add_by_name(&names, &timeline->tasks[work->task],
+                        work->start - timeline->calls[work->call].start);
+        if (work->in_graph)
+            started[work->call] = true;
+    }
+    put_by_name(timeline, &names, sink);
+}
+
+void fill_copy_stats(const struct analysis *analysis, struct row_sink *sink) {
+    struct copies {
+        const struct task *task;
+        struct spread durations;
+        struct spread sizes;
+    };
+    const struct timeline *timeline = analysis->timeline;
+    AUTO_KEYED struct keyed kinds = {0};
+    FOR_WORK (work, timeline) {
+        const struct task *task = &timeline->tasks[work->task];
+        if (!work->chosen || (task->kind != WORK_COPY && task->kind != WORK_MEMSET))
+            continue;
+        struct copies *copies =
+            KEYED(&kinds, key_of_pair(task->name, (uint32_t)task->pinned), struct copies);
+        copies->task = task;
+        spread_add(&copies->durations, work->end - work->start);
+        spread_add(&copies->sizes, task->bytes);
+    }
+    FOR_KEYED (struct copies, copies, &kinds) {
+        PUT_ROW(sink, timeline_name(timeline, copies->task->name),
+                cell_unless(copies->task->pinned, -1), cell_integer(copies->sizes.total),
+                cell_integer(spread_percentile(&copies->sizes, 0.5)),
+                SPREAD_CELLS(&copies->durations));
+        spread_clear(&copies->durations);
+        spread_clear(&copies->sizes);
+    }
+}
+
+void fill_call_stats(const struct analysis *analysis, struct row_sink *sink) {
+    const struct timeline *timeline = analysis->timeline;
+    AUTO_FREE struct spread *spreads = array_new(timeline->name_count, sizeof(*spreads));
+    FOR_EACH (call, timeline, calls, call_count)
+        if (timeline_call_is_chosen(timeline, call))
+            spread_add(&spreads[timeline->sites[call->site].name], call->end - call->start);
+    for (uint32_t name = 0; name < timeline->name_count; name++) {
+        if (spreads[name].count)
+            PUT_ROW(sink, timeline_name(timeline, name), SPREAD_CELLS(&spreads[name]));
+        spread_clear(&spreads[name]);
+    }
+}
+
+static bool has_unknown_range(const struct timeline *timeline, const struct work *work) {
+    return !work->call || timeline_site(timeline, work->call)->range_lost;
+}
+
+#define OUTSIDE_RANGES "(outside all ranges)"
+#define UNKNOWN_RANGE "(unknown range)"
+
+struct range_sums {
+    uint32_t name;
+    int64_t count, gpu_ns, gpu_own_ns;
+    struct spread host;
+};
+
+static void sum_ranges(const struct timeline *timeline, const int64_t *own_ns,
+                       struct keyed *names) {
+    const struct scope *scope = timeline->scope;
+    AUTO_FREE int64_t *inner_ns = array_new(timeline->range_count, sizeof(*inner_ns));
+    for (size_t i = timeline->range_count - 1; i > 0; i--) {
+        uint32_t index = timeline->parents_first[i - 1];
+        const struct range *range = &timeline->ranges[index];
+        int64_t gpu_ns = own_ns[index] + inner_ns[index];
+        inner_ns[range->parent] += gpu_ns;
+        if (!range->named || (!range->chosen && !gpu_ns))
+            continue;
+        struct range_sums *sums = KEYED(names, range->name, struct range_sums);
+        sums->name = range->name;
+        sums->count += range->chosen;
+        sums->gpu_own_ns += own_ns[index];
+        sums->gpu_ns += range->repeats_name ? 0 : gpu_ns;
+        if (range->chosen && !range->open)
+            spread_add(&sums->host,
+                       MIN(range->end, scope->until) - MAX(range->start, scope->since));
+    }
+}
+
+void fill_range_stats(const struct analysis *analysis, struct row_sink *sink) {
+    const struct timeline *timeline = analysis->timeline;
+    AUTO_FREE int64_t *own_ns = array_new(timeline->range_count, sizeof(*own_ns));
+    AUTO_KEYED struct keyed names = {0};
+    int64_t rangeless_ns[2] = {0, 0};
+    FOR_WORK (work, timeline) {
+        uint32_t range = timeline->calls[work->call].range;
+        if (work->chosen)
+            *(range ? &own_ns[range] : &rangeless_ns[has_unknown_range(timeline, work)]) +=
+                work->end - work->start;
+    }
+    sum_ranges(timeline, own_ns, &names);
+    FOR_KEYED (struct range_sums, sums, &names) {
+        struct spread *host = &sums->host;
+        PUT_ROW(sink, timeline_name(timeline, sums->name), cell_integer(sums->count),
+                host->count ? cell_integer(host->total) : NULL_CELL,
+                host->count ? cell_integer(spread_percentile(host, 0.5)) : NULL_CELL,
+                host->count ? cell_integer(spread_percentile(host, 0.99)) : NULL_CELL,
+                cell_integer(sums->gpu_ns), cell_integer(sums->gpu_own_ns));
+        spread_clear(host);
+    }
+    for (int unknown = 0; unknown < 2 && timeline->range_count > 1; unknown++)
+        if (rangeless_ns[unknown])
+            PUT_ROW(sink, cell_text(unknown ? UNKNOWN_RANGE : OUTSIDE_RANGES), NULL_CELL, NULL_CELL,
+                    NULL_CELL, NULL_CELL, cell_integer(rangeless_ns[unknown]),
+                    cell_integer(rangeless_ns[unknown]));
+}
+
+void fill_range_kernels(const struct analysis *analysis, struct row_sink *sink) {
+    struct pair {
+        const struct work *first;
+        int64_t count, total_ns;
+    };
+    const struct timeline *timeline = analysis->timeline;
+    AUTO_KEYED struct keyed pairs = {0};
+    FOR_WORK (work, timeline) {
+        const struct task *task = &timeline->tasks[work->task];
+        if (!work->chosen || task->kind != WORK_KERNEL)
+            continue;
+        uint32_t range = timeline->calls[work->call].range
+                             ? timeline_range_of(timeline, work)->name
+                             : UINT32_MAX - has_unknown_range(timeline, work);
+        struct pair *pair = KEYED(&pairs, key_of_pair(range, task->name), struct pair);
+        pair->first = pair->count++ ? pair->first : work;
+        pair->total_ns += work->end - work->start;
+    }
+    FOR_KEYED (struct pair, pair, &pairs) {
+        const struct work *work = pair->first;
+        PUT_ROW(sink,
+                timeline->calls[work->call].range
+                    ? timeline_name(timeline, timeline_range_of(timeline, work)->name)
+                    : cell_text(has_unknown_range(timeline, work) ? UNKNOWN_RANGE : OUTSIDE_RANGES),
+                timeline_name(timeline, timeline->tasks[work->task].name),
+                timeline_name(timeline, timeline->tasks[work->task].short_name),
+                cell_integer(pair->count), cell_integer(pair->total_ns));
+    }
+}
+
+/* The length of a union of intervals that come by their start. */
+struct cover {
+    bool any;
+    int64_t total_ns;
+    int64_t end;
+};
+
+static void cover_add(struct cover *cover, const struct work *work) {
+    int64_t from = cover->any ? MAX(cover->end, work->start) : work->start;
+    *cover = (struct cover){true, cover->total_ns + MAX(work->end - from, 0), MAX(from, work->end)};
+}
+
+struct use {
+    int64_t count, total_ns, start;
+    struct cover all, kernels, copies;
+};
+
+#define USE_CELLS(timeline, use)                                                                  \
+    cell_integer((use)->count), cell_integer((use)->total_ns), cell_integer((use)->all.total_ns), \
+        cell_integer((use)->kernels.total_ns), cell_integer((use)->copies.total_ns),              \
+        timeline_time(timeline, (use)->start), timeline_time(timeline, (use)->all.end)
+
+static struct use *sum_use(const struct timeline *timeline, bool by_stream) {
+    struct use *uses = array_new(by_stream ? timeline->lane_count : DEVICE_SLOTS, sizeof(*uses));
+    FOR_WORK (work, timeline) {
+        if (!work->chosen)
+            continue;
+        struct use *use =
+            &uses[by_stream ? (int32_t)work->lane : timeline->lanes[work->lane].device + 1];
+        enum work_kind kind = timeline->tasks[work->task].kind;
+        use->start = use->count++ ? use->start : work->start;
+        use->total_ns += work->end - work->start;
+        cover_add(&use->all, work);
+        cover_add(kind == WORK_KERNEL || kind == WORK_GRAPH ? &use->kernels : &use->copies, work);
+    }
+    return uses;
+}
+
+void fill_gpu_use(const struct analysis *analysis, struct row_sink *sink) {
+    AUTO_FREE struct use *uses = sum_use(analysis->timeline, false);
+    for (int32_t slot = 0; slot < DEVICE_SLOTS; slot++)
+        if (uses[slot].count)
+            PUT_ROW(sink, cell_device(slot - 1), USE_CELLS(analysis->timeline, &uses[slot]));
+}
+
+void fill_stream_use(const struct analysis *analysis, struct row_sink *sink) {
+    const struct timeline *timeline = analysis->timeline;
+    AUTO_FREE struct use *uses = sum_use(timeline, true);
+    for (size_t i = 0; i < timeline->lane_count; i++) {
+        const struct lane *lane = &timeline->lanes[i];
+        if (uses[i].count)
+            PUT_ROW(sink, cell_unless(timeline->processes[lane->process].pid, 0),
+                    cell_unless(lane->process, 0), cell_device(lane->device),
+                    cell_unless(lane->stream, -1), USE_CELLS(timeline, &uses[i]));
+    }
+}

@@ -1,0 +1,32 @@
+/* The analysis tables: what SQL alone could not work out, or not fast enough. Reports are queries
+ * of these. docs/sql.md describes them. */
+#pragma once
+
+#include "analysis.h"
+#include "study/inserter.h"
+
+/* Gives the sink each row, and leaves it to the sink to remember a failure. */
+typedef void table_filler(const struct analysis *analysis, struct row_sink *sink);
+
+struct analysis_table {
+    const char *name;
+    const char *columns;
+    table_filler *fill;
+    enum analysis_depth depth;
+    const char *sql; /* in place of `fill` */
+    bool internal;
+};
+
+/* The last has no name. */
+extern const struct analysis_table analysis_tables[];
+
+const struct analysis_table *tables_find(const char *name);
+
+/* statistics.c */
+table_filler fill_kernel_stats, fill_range_stats, fill_range_kernels, fill_call_stats,
+    fill_copy_stats, fill_delay_stats, fill_gpu_use, fill_stream_use;
+/* cause_tables.c */
+table_filler fill_gpu_time, fill_gaps, fill_step_method, fill_step_kinds, fill_steps,
+    fill_step_outliers;
+/* step_costs.c */
+table_filler fill_step_costs;

@@ -1,0 +1,22 @@
+-- GPU time by the path of ranges that launched it. The depth is bounded, since a client can send a
+-- cycle of parents.
+WITH RECURSIVE leaves AS MATERIALIZED (
+    SELECT range, kind, iif(kind = 0, s.function, NULL) AS function,
+        iif(kind = 1, detail, NULL) AS direction, count(*) AS count, sum(duration) AS total
+    FROM scoped_work w LEFT JOIN raw_shapes s ON w.kind = 0 AND s.id = w.detail GROUP BY 1, 2, 3, 4
+), upward(leaf, above, depth, path) AS (
+    SELECT DISTINCT range, range, 0, '' FROM leaves WHERE range IS NOT NULL
+    UNION ALL
+    SELECT leaf, (r.id >> 40 << 40) + r.parent, upward.depth + 1,
+        coalesce(length(CAST(name.text AS BLOB)) || ' ' || name.text, '9 (unnamed)') || path
+    FROM upward JOIN raw_ranges r ON r.id = above LEFT JOIN raw_strings name ON name.id = r.name
+    WHERE upward.depth < 1024
+), paths AS MATERIALIZED (
+    SELECT leaf, path, max(depth) FROM upward GROUP BY leaf
+), stacks AS (
+    SELECT function, kind, direction, sum(count) AS count, sum(total) AS total, path
+    FROM leaves LEFT JOIN paths ON leaf = range GROUP BY path, 1, 2, 3
+)
+SELECT name.text, kind, direction, count, total, path
+FROM stacks LEFT JOIN raw_functions f ON f.id = function LEFT JOIN raw_strings name ON name.id = f.name
+ORDER BY total DESC

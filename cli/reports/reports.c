@@ -1,0 +1,60 @@
+#include "reports.h"
+
+#include <ctype.h>
+
+extern const char kernels_sql[], ranges_sql[], kernels_by_range_sql[], api_calls_sql[],
+    copies_sql[], delays_sql[], gpus_sql[], streams_sql[], idle_sql[], gaps_sql[], memory_sql[],
+    memory_peak_sql[], steps_sql[], step_times_sql[], outliers_sql[], losses_sql[],
+    diagnostics_sql[];
+
+#define EXACT "Percentiles are exact."
+#define CPU_ESTIMATE "CPU times are estimates, from samples 50 ms apart."
+#define SINCE_START "Memory from before the session is not counted."
+
+const struct report reports[] = {
+    {"advice", "Advice", .overview_rows = 1},
+    {"steps", "Steps", steps_sql, EXACT " Steps of a kind launch the same work.", "outliers", 4,
+     true},
+    {"outliers", "Steps that were slow for their kind", outliers_sql, .overview_rows = 3,
+     .by_step = true},
+    {"step-times", "Every step", step_times_sql, .by_step = true, .long_list = true},
+    {"gpus", "Use of each GPU", gpus_sql, "Work that overlaps is counted once.",
+     .overview_rows = 16},
+    {"streams", "Use of each stream", streams_sql, "Work that overlaps is counted once."},
+    {"idle", "Idle time by cause", idle_sql, CPU_ESTIMATE, .overview_rows = 5},
+    {"gaps", "Longest idle gaps", gaps_sql,
+     "Gaps under 250 us are only in the report idle. " CPU_ESTIMATE},
+    {"kernels", "Kernels", kernels_sql, EXACT, .overview_rows = 8},
+    {"ranges", "Ranges", ranges_sql, EXACT " gpu takes in the ranges inside; gpu_own does not.",
+     .overview_rows = 8},
+    {"kernels-by-range", "Kernels by innermost range", kernels_by_range_sql},
+    {"api-calls", "CUDA calls", api_calls_sql, EXACT},
+    {"copies", "Copies and memsets", copies_sql, EXACT},
+    {"delays", "Delay from launch to start", delays_sql,
+     EXACT " A long delay is a full queue, and a few us an empty one."},
+    {"memory", "Device memory over time", memory_sql, SINCE_START, "memory-peak"},
+    {"memory-peak", "Device memory at its peak, by range", memory_peak_sql, SINCE_START},
+    {"losses", "Losses", losses_sql, .overview_rows = 20},
+    {"warnings", "Warnings", diagnostics_sql, .overview_rows = 20},
+    {NULL},
+};
+
+static bool is_named(const struct report *report, const char *name) {
+    const char *own = report->name;
+    while (*own && *own == (*name == '_' ? '-' : tolower((unsigned char)*name))) {
+        own++;
+        name++;
+    }
+    return !*own && !*name;
+}
+
+const struct report *reports_find(const char *name) {
+    for (const struct report *report = reports; report->name; report++)
+        if (is_named(report, name))
+            return report;
+    return NULL;
+}
+
+char *report_sql(const struct report *report) {
+    return report->sql ? must(sqlite3_mprintf("%s", report->sql)) : advice_sql();
+}

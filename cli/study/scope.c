@@ -1,0 +1,200 @@
+#include "scope.h"
+
+#include "message.h"
+#include "units.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define DOING "cannot apply the filters"
+/* No session lasts this long, so a larger time counts from the Unix epoch. */
+#define EPOCH_TIMES_FROM INT64_C(1000000000000000000)
+
+extern const char scoped_sql[], filtered_totals_sql[];
+
+#define WORK "coalesce(device, -1)", "start_ns", "NULL", "range_id"
+
+/* The expressions that say where each view's rows belong. */
+static const struct {
+    const char *name;
+    const char *device;
+    const char *start;
+    const char *end; /* NULL for what is chosen by its start alone */
+    const char *range;
+} views[] = {
+    {"kernels", WORK},
+    {"memcpys", WORK},
+    {"memsets", WORK},
+    {"allocations", WORK},
+    {"graphs", WORK},
+    {"gpu_work", WORK},
+    {"api_calls", "NULL", "start_ns", "NULL", "range_id"},
+    {"syncs", "NULL", "start_ns", "NULL", "range_id"},
+    {"ranges", "NULL", "start_ns", "coalesce(end_ns, 1 << 62)", "id"},
+    {"marks", "NULL", "time_ns", "NULL"},
+    {"counters", "NULL", "time_ns", "NULL"},
+    {"cpu_use", "NULL", "start_ns", "end_ns"},
+    {"losses", "NULL", "start_ns", "end_ns"},
+    {"streams", "coalesce(device, -1)", "NULL", "NULL"},
+    {"threads", "NULL", "NULL", "NULL"},
+    {"processes", "NULL", "NULL", "NULL"},
+};
+
+bool name_matches(const char *pattern, const char *name) {
+    return name && (strcmp(pattern, name) == 0 || sqlite3_strglob(pattern, name) == 0);
+}
+
+bool scope_admits(const struct scope *scope, int64_t process, int64_t device) {
+    uint64_t devices = scope->filter.devices;
+    if (devices && device != ANY_DEVICE && (device < 0 || device > 63 || !(devices >> device & 1)))
+        return false;
+    for (size_t i = 0; i < scope->process_count; i++)
+        if (scope->processes[i] == process)
+            return true;
+    return !scope->process_count || !process;
+}
+
+static int64_t value_or(sqlite3_value *value, int64_t otherwise) {
+    return sqlite3_value_type(value) == SQLITE_NULL ? otherwise : sqlite3_value_int64(value);
+}
+
+/* in_scope(process, device, start, end). NULL stands for what does not apply. */
+static void in_scope(sqlite3_context *context, int count, sqlite3_value **values) {
+    const struct scope *scope = sqlite3_user_data(context);
+    int64_t start = value_or(values[2], scope->since);
+    sqlite3_result_int(
+        context, start < scope->until && value_or(values[3], start) >= scope->since &&
+                     scope_admits(scope, value_or(values[0], 0), value_or(values[1], ANY_DEVICE)));
+}
+
+static void matches(sqlite3_context *context, int count, sqlite3_value **values) {
+    const char *pattern = (const char *)sqlite3_value_text(values[0]);
+    sqlite3_result_int(
+        context, pattern && name_matches(pattern, (const char *)sqlite3_value_text(values[1])));
+}
+
+/* `present` is a query for one number. If that is 0, fails with the texts that `others` gives. */
+static int require(sqlite3 *db, const char *present, const char *missing, const char *others,
+                   struct failure *failure) {
+    int64_t count;
+    if (database_integer(db, present, &count) != SQLITE_OK)
+        return fail_database(failure, db, DOING);
+    if (count)
+        return 0;
+    AUTO_SQL char *sql = must(sqlite3_mprintf(
+        "WITH others(text) AS (%s LIMIT 13) SELECT CASE count(*) WHEN 0 THEN 'none' "
+        "ELSE group_concat(substr(text, 1, 50), ', ') || iif(count(*) = 13, ', ...', '') END "
+        "FROM others",
+        others));
+    AUTO_FINALIZE sqlite3_stmt *list = NULL;
+    if (sqlite3_prepare_v2(db, sql, -1, &list, NULL) || sqlite3_step(list) != SQLITE_ROW)
+        return fail_database(failure, db, DOING);
+    return fail(failure, -ENOENT, "%s; the trace has %s", missing, sqlite3_column_text(list, 0));
+}
+
+int scope_check_range(sqlite3 *db, const char *option, const char *pattern,
+                      struct failure *failure) {
+    AUTO_SQL char *present = must(sqlite3_mprintf(
+        "SELECT count(*) FROM main.range_totals WHERE name_matches(%Q, name)", pattern));
+    AUTO_SQL char *missing = must(sqlite3_mprintf("%s '%.200s' matches no range", option, pattern));
+    return require(
+        db, present, missing,
+        "SELECT name FROM main.range_totals WHERE name IS NOT NULL ORDER BY host_ns DESC", failure);
+}
+
+static int check_number(sqlite3 *db, const char *view, const char *column, int64_t number,
+                        struct failure *failure) {
+    char present[96], missing[96], others[96];
+    snprintf(present, sizeof(present), "SELECT count(*) FROM main.%s WHERE %s = %" PRId64, view,
+             column, number);
+    snprintf(missing, sizeof(missing), "--%s %" PRId64 " matches nothing", column, number);
+    snprintf(others, sizeof(others), "SELECT DISTINCT %s FROM main.%s ORDER BY 1", column, view);
+    return require(db, present, missing, others, failure);
+}
+
+static int find_processes(struct scope *scope, sqlite3 *db, struct failure *failure) {
+    AUTO_FINALIZE sqlite3_stmt *images = NULL;
+    if (sqlite3_prepare_v2(db, "SELECT id FROM raw_processes WHERE pid = ?", -1, &images, NULL))
+        return fail_database(failure, db, DOING);
+    for (size_t i = 0; i < scope->filter.pid_count; i++) {
+        int r = check_number(db, "processes", "pid", scope->filter.pids[i], failure);
+        if (r < 0)
+            return r;
+        sqlite3_reset(images);
+        sqlite3_bind_int64(images, 1, scope->filter.pids[i]);
+        while (sqlite3_step(images) == SQLITE_ROW) {
+            scope->processes =
+                must(reallocarray(scope->processes, scope->process_count + 1, sizeof(int64_t)));
+            scope->processes[scope->process_count++] = sqlite3_column_int64(images, 0);
+        }
+    }
+    return 0;
+}
+
+static int find_times(struct scope *scope, sqlite3 *db, struct failure *failure) {
+    const struct filter *filter = &scope->filter;
+    int64_t epoch_ns, last;
+    if (database_integer(db, "SELECT epoch_ns FROM raw_session", &epoch_ns) ||
+        database_integer(db,
+                         "SELECT max(coalesce(duration, stored_until, 0), "
+                         "(SELECT coalesce(max(stop), 0) FROM raw_busy)) FROM raw_session",
+                         &last))
+        return fail_database(failure, db, DOING);
+    int64_t since = (int64_t)filter->since_ns;
+    int64_t until = (int64_t)filter->until_ns;
+    scope->since = !since ? INT64_MIN : since - (since >= EPOCH_TIMES_FROM ? epoch_ns : 0);
+    scope->until = !until ? INT64_MAX : until - (until >= EPOCH_TIMES_FROM ? epoch_ns : 0);
+    char text[UNITS_TEXT_BYTES];
+    if (scope->since >= scope->until)
+        return fail(failure, -EINVAL, "--since must come before --until");
+    if (scope->since > last || scope->until <= 0)
+        return fail(failure, -EINVAL,
+                    "--%s is outside the trace, which lasts %s; times count from its start",
+                    scope->until <= 0 ? "until" : "since", units_format_duration(last, text));
+    return 0;
+}
+
+static int hide_views(const struct scope *scope, sqlite3 *db, struct failure *failure) {
+    int r = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(views) && r == 0; i++) {
+        bool by_range = scope->filter.range && views[i].range;
+        r = database_exec_formatted(
+            db, DOING, failure,
+            "CREATE TEMP VIEW %s AS SELECT * FROM main.%s WHERE in_scope(process_id, %s, "
+            "%s - (SELECT epoch_ns FROM raw_session), %s - (SELECT epoch_ns FROM raw_session)) "
+            "AND %s %s",
+            views[i].name, views[i].name, views[i].device, views[i].start, views[i].end,
+            by_range ? views[i].range : "1", by_range ? "IN scope_ranges" : "");
+    }
+    return r < 0 ? r : database_exec(db, filtered_totals_sql, DOING, failure);
+}
+
+int scope_apply(struct scope *scope, const struct filter *filter, struct reader *reader,
+                struct failure *failure) {
+    sqlite3 *db = reader_database(reader);
+    int flags = SQLITE_UTF8 | SQLITE_INNOCUOUS;
+    scope->filter = *filter;
+    if (sqlite3_create_function(db, "in_scope", 4, flags, scope, in_scope, NULL, NULL) ||
+        sqlite3_create_function(db, "name_matches", 2, flags, NULL, matches, NULL, NULL))
+        return fail_database(failure, db, DOING);
+
+    int r = find_times(scope, db, failure);
+    if (r == 0)
+        r = find_processes(scope, db, failure);
+    for (int device = 0; device < 64 && r == 0; device++)
+        if (filter->devices >> device & 1)
+            r = check_number(db, "devices", "device", device, failure);
+    if (r == 0 && filter->range)
+        r = scope_check_range(db, "--range", filter->range, failure);
+    if (r == 0)
+        r = database_exec_formatted(db, DOING, failure,
+                                    "CREATE TEMP VIEW scope AS SELECT %Q AS range, %lld AS since, "
+                                    "%lld AS until; %s",
+                                    filter->range, (long long)MAX(scope->since, 0),
+                                    (long long)scope->until, scoped_sql);
+    return r == 0 && filter_is_set(filter) ? hide_views(scope, db, failure) : r;
+}
+
+void scope_clear(struct scope *scope) {
+    free(scope->processes);
+}

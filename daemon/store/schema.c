@@ -1,0 +1,28 @@
+#include "schema.h"
+
+#include "database.h"
+
+#include <string.h>
+
+extern const char schema_sql[], views_sql[], work_columns_sql[], work_joins_sql[];
+
+char *schema_statements(void) {
+    static const struct {
+        const char *mark;
+        const char *text;
+    } parts[] = {{"{work_columns}", work_columns_sql}, {"{work_joins}", work_joins_sql}};
+    sqlite3_str *sql = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(sql, schema_sql);
+    for (const char *at = views_sql; *at; at++) {
+        size_t i = 0;
+        while (i < ARRAY_SIZE(parts) && strncmp(at, parts[i].mark, strlen(parts[i].mark)) != 0)
+            i++;
+        if (i == ARRAY_SIZE(parts)) {
+            sqlite3_str_appendchar(sql, 1, *at);
+            continue;
+        }
+        sqlite3_str_append(sql, parts[i].text, (int)strlen(parts[i].text) - 1);
+        at += strlen(parts[i].mark) - 1;
+    }
+    return sqlite3_str_finish(sql);
+}
