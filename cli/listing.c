@@ -17,6 +17,7 @@ enum unit {
     UNIT_NONE,
     UNIT_DURATION,
     UNIT_DATE,
+    UNIT_OFFSET,
     UNIT_SIZE
 };
 
@@ -107,6 +108,8 @@ static char *render(const struct listing *listing, enum unit unit, const struct 
         write_hex(out, cell);
     } else if (cell->type == CELL_REAL || unit == UNIT_NONE) {
         write_number(out, cell);
+    } else if (unit == UNIT_OFFSET) {
+        fprintf(out, "%.4f s", (double)cell->integer / NS_PER_S);
     } else if (unit == UNIT_DATE) {
         time_t seconds = cell->integer / NS_PER_S;
         strftime(buffer, sizeof(buffer), "%F %T", localtime(&seconds));
@@ -168,7 +171,9 @@ static bool cut_suffix(char *name, const char *suffix) {
 
 static enum unit take_unit(char *name) {
     if (cut_suffix(name, "_ns"))
-        return strcmp(name, "start") == 0 ? UNIT_DATE : UNIT_DURATION;
+        return strcmp(name, "start") == 0 ? UNIT_DATE
+               : strcmp(name, "at") == 0  ? UNIT_OFFSET
+                                          : UNIT_DURATION;
     return cut_suffix(name, "_bytes") ? UNIT_SIZE : UNIT_NONE;
 }
 

@@ -12,7 +12,8 @@ enum format {
 
 struct listing_style {
     enum format format;
-    /* In a table, show columns named *_ns and *bytes with units, and start_ns as a date. */
+    /* In a table, show columns named *_ns and *bytes with units, start_ns as a date, and at_ns in
+     * seconds. */
     bool for_people;
     /* If not NULL, a table has this above it, is indented, and is left out if it has no rows. */
     const char *title;

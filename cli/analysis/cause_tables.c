@@ -38,7 +38,7 @@ static void put_gap(const struct timeline *timeline, const struct gap *gap, stru
     bool sampled = 2 * gap->sampled_ns >= length_ns;
     PUT_ROW(sink, cell_device(gap->device), timeline_time(timeline, gap->time.start),
             timeline_time(timeline, gap->time.end), cell_integer(length_ns),
-            cell_text(cause_names[gap->cause]), cell_integer(gap->steady),
+            cell_text(cause_names[gap_main_cause(gap)]), cell_integer(gap->steady),
             cell_unless(process->pid, 0), cell_unless(timeline->threads[gap->thread].tid, 0),
             timeline_name(timeline, timeline->ranges[gap->range].name),
             timeline_name(timeline, gap->call_name),

@@ -243,7 +243,7 @@ static void count_in_step(struct step *step, const struct gap *gap, uint32_t ran
     step->idle_ns += within_ns;
     if (within_ns > step->longest_gap_ns) {
         step->longest_gap_ns = within_ns;
-        step->longest_cause = gap->cause;
+        step->longest_cause = gap_main_cause(gap);
         step->longest_range_name = range_name;
     }
 }

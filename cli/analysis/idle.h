@@ -45,6 +45,11 @@ struct gap {
     int64_t sampled_ns, cpu_ns, runnable_ns, throttled_ns;
 };
 
+static inline enum cause gap_main_cause(const struct gap *gap) {
+    return 2 * gap->graph_launch_ns > gap->time.end - gap->time.start ? CAUSE_GRAPH_LAUNCH
+                                                                      : gap->cause;
+}
+
 /* A sum over stretches of time that have the first six members in common. */
 struct share {
     int32_t device;

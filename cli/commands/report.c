@@ -46,16 +46,18 @@ static int read_request(struct request *request) {
 }
 
 /* For sqlite3_free. */
-static int describe_steps(struct study *study, char **text, struct failure *failure) {
+static int describe_steps(struct study *study, const char *title, char **text,
+                          struct failure *failure) {
     struct row row;
     int r = study_query_row(study, "SELECT description, count, warm_up FROM step_method", &row,
                             failure);
     if (r == 0 && row.cells[1].integer)
         *text =
-            must(sqlite3_mprintf("Steps: %s (%lld, of which %lld warm-up)", row.texts[0],
+            must(sqlite3_mprintf("%s: %s (%lld, of which %lld warm-up)", title, row.texts[0],
                                  (long long)row.cells[1].integer, (long long)row.cells[2].integer));
     else if (r == 0)
-        *text = must(sqlite3_mprintf("Steps: none found; --step names the range that is one"));
+        *text =
+            must(sqlite3_mprintf("%s: none found; --step names the range that is a step", title));
     return r;
 }
 
@@ -64,7 +66,7 @@ static int print_data(struct study *study, const struct report *report,
     AUTO_SQL char *sql = report_sql(report);
     AUTO_SQL char *steps = NULL;
     struct excerpt excerpt;
-    int r = report->by_step ? describe_steps(study, &steps, failure) : 0;
+    int r = report->by_step ? describe_steps(study, "steps", &steps, failure) : 0;
     if (r < 0)
         return r;
     if (steps)
@@ -83,7 +85,7 @@ static int print_table(struct study *study, const struct report *report, uint64_
         return advice_print(study, stdout, failure);
     AUTO_SQL char *steps = NULL;
     bool leads = report->by_step && (asked_for || report->companion);
-    int r = leads ? describe_steps(study, &steps, failure) : 0;
+    int r = leads ? describe_steps(study, report->title, &steps, failure) : 0;
     if (r < 0)
         return r;
     char more[80];

@@ -182,7 +182,7 @@ static void add_findings(struct html_timeline *html) {
             add(html, (struct track){TRACK_IDLE, (uint32_t)(gap->device + 1)}, 0,
                 (struct bar){gap->time.start, gap->time.end,
                              .name = timeline->ranges[gap->range].name,
-                             .detail = gap->steady ? gap->cause : CAUSE_COUNT});
+                             .detail = gap->steady ? gap_main_cause(gap) : CAUSE_COUNT});
     }
 }
 

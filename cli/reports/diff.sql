@@ -14,7 +14,7 @@ WITH sides AS (
     FROM sides GROUP BY 1, 2, 3
 )
 SELECT kind, subject, nullif(a, 0) AS before_ns, nullif(b, 0) AS after_ns, b - a AS change_ns,
-    round(100.0 * (b - a) / a, 1) AS "%", round(100.0 * (b - a) / whole_ns, 1) AS "%_of_step",
+    round(100.0 * (b - a) / a, 1) + 0 AS "%", round(100.0 * (b - a) / whole_ns, 1) + 0 AS "%_of_step",
     noise_ns,
     CASE WHEN a = 0 THEN 'new' WHEN b = 0 THEN 'gone' WHEN abs(b - a) <= coalesce(noise_ns, 0.02 * a)
         THEN 'same' ELSE iif(b > a, 'slower', 'faster') || iif(noise_ns IS NULL, '?', '') END AS verdict,
