@@ -1,5 +1,5 @@
-/* A listing of a result's first rows. In a table, the texts of a column named "kernel" are brief,
- * and a last line says how many rows were left out. */
+/* A listing of a result's first rows. In a table, the texts of the columns "kernel" and "range" are
+ * brief, and a last line says how many rows were left out. */
 #pragma once
 
 #include "listing.h"
@@ -14,6 +14,7 @@ struct excerpt {
     uint64_t limit;
     uint64_t rows; /* that were offered */
     size_t kernel_column;
+    size_t range_column;
 };
 
 void excerpt_open(struct excerpt *excerpt, FILE *out, struct listing_style style, uint64_t limit);

@@ -38,3 +38,13 @@ const char *kernel_name_brief(const char *name, char brief[BRIEF_NAME_BYTES]) {
     memcpy(brief + length, ending, strlen(ending) + 1);
     return brief;
 }
+
+const char *name_cut(const char *name, char brief[BRIEF_NAME_BYTES]) {
+    size_t length = BRIEF_NAME_BYTES - sizeof(ELLIPSIS);
+    if (strlen(name) < BRIEF_NAME_BYTES)
+        return name;
+    while (length && (name[length] & 0xc0) == 0x80)
+        length--;
+    memcpy(mempcpy(brief, name, length), ELLIPSIS, sizeof(ELLIPSIS));
+    return brief;
+}

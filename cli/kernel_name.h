@@ -8,3 +8,5 @@
 
 /* Returns `brief`, which ends in "..." if it was cut. */
 const char *kernel_name_brief(const char *name, char brief[BRIEF_NAME_BYTES]);
+/* Any other name: itself if it fits, or else its beginning in `brief`. */
+const char *name_cut(const char *name, char brief[BRIEF_NAME_BYTES]);

@@ -55,10 +55,17 @@ static int expand(const char *pattern, const struct row *row, char path[PATH_MAX
     return 0;
 }
 
-/* A device or a pipe is written to; anything else is replaced. */
+/* A device, a pipe or a descriptor's name, like /dev/stdout, is written to; anything else is
+ * replaced. */
 static bool is_special(const char *path) {
+    static const char *const descriptors[] = {"/dev/std", "/dev/fd/", "/proc/self/fd/"};
     struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    if (stat(path, &status) < 0)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
+        if (strncmp(path, descriptors[i], strlen(descriptors[i])) == 0)
+            return true;
+    return !S_ISREG(status.st_mode);
 }
 
 static int create_beside(const char *path, char temporary[PATH_MAX]) {
@@ -134,7 +141,7 @@ static void remove_at_sudden_end(void) {
 
 static int open_place(struct output_file *file) {
     if (is_special(file->path))
-        return open(file->path, O_WRONLY | O_CLOEXEC);
+        return open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC);
     /* Through a link, to the file that it names. */
     if (!realpath(file->path, file->target))
         snprintf(file->target, PATH_MAX, "%s", file->path);
@@ -142,8 +149,9 @@ static int open_place(struct output_file *file) {
     int fd = create_beside(file->target, unfinished);
     mode_t mask = umask(0);
     umask(mask);
+    struct stat earlier;
     if (fd >= 0)
-        fchmod(fd, 0666 & ~mask);
+        fchmod(fd, stat(file->target, &earlier) == 0 ? earlier.st_mode & 0777 : 0666 & ~mask);
     else
         *unfinished = '\0';
     return fd;

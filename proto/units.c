@@ -93,7 +93,10 @@ int units_parse_count(const char *text, uint64_t max, uint64_t *count) {
 
 static const char *format(double value, const struct unit *units, char text[UNITS_TEXT_BYTES]) {
     const struct unit *unit = units;
-    while (unit[1].spellings && fabs(value) >= unit[1].factor)
+    /* 999.6 us would show as 1000 us. */
+    while (unit[1].spellings &&
+           fabs(value) >=
+               unit[1].factor - (unit[1].factor >= 100 * unit->factor ? unit->factor / 2 : 0))
         unit++;
     value /= unit->factor;
     int decimals = unit == units || fabs(value) >= 100 ? 0 : fabs(value) >= 10 ? 1 : 2;

@@ -35,7 +35,10 @@ static void take_part(struct gap *gap, const struct cpu_round *round, int64_t ga
     double part = (double)overlap_ns(gap->time, round->start, round->end) / (double)MAX(gaps_ns, 1);
     gap->cpu_ns += (int64_t)(part * (double)(awake_ns - runnable_ns));
     gap->runnable_ns += (int64_t)(part * (double)runnable_ns);
-    gap->throttled_ns += (int64_t)(part * (double)MIN(round->throttled_ns, gaps_ns));
+    /* A cgroup's figure is summed over its CPUs, and a thread that ran was not stopped. */
+    int64_t stopped_ns = MAX(round->end - round->start - round->running_ns, 0);
+    gap->throttled_ns +=
+        (int64_t)(part * (double)MIN(MIN(round->throttled_ns, stopped_ns), gaps_ns));
 }
 
 void gaps_estimate_cpu(const struct timeline *timeline, struct gap *gaps, size_t count) {

@@ -3,6 +3,8 @@
  * names of ranges, whether the host ran, what follows the gap, and how regular such gaps are. */
 #include "idle.h"
 
+#include <ctype.h>
+
 #define LEAST_FOR_PATTERN 4
 /* Median deviation over median. Requests that come at random have 0.4. */
 #define REGULAR_BELOW 0.2
@@ -13,25 +15,38 @@ enum sign {
     SIGN_WAITING
 };
 
-static bool has_any(const char *name, const char *const *words) {
-    for (; name && *words; words++)
-        if (strcasestr(name, *words))
-            return true;
+/* "DataLoader" and "load_batch" have "load", and "payload" has not. */
+static bool has_any(const char *name, const char *const *stems) {
+    for (const char *at = name; at && *at; at++) {
+        unsigned char before = at > name ? (unsigned char)at[-1] : ' ';
+        if (isalpha(before) && !(islower(before) && isupper((unsigned char)*at)))
+            continue;
+        for (const char *const *stem = stems; *stem; stem++)
+            if (strncasecmp(at, *stem, strlen(*stem)) == 0)
+                return true;
+    }
     return false;
 }
 
 static enum sign sign_of_names(const struct timeline *timeline, const struct gap *gap) {
-    static const char *const input[] = {"data", "load", "fetch", "input", NULL};
-    static const char *const waits[] = {"wait", "idle", "listen", "accept", "recv", "poll", NULL};
-    static const char *const loops[] = {"step", "batch", "train", "epoch", NULL};
+    static const char *const own_work[] = {"data",  "load", "fetch", "prefetch",
+                                           "input", "step", "batch", "checkpoint",
+                                           "save",  "eval", NULL};
+    static const char *const training[] = {"train", "epoch", NULL};
+    static const char *const waits[] = {"wait",   "await", "idle", "listen",
+                                        "accept", "recv",  "poll", NULL};
     static const char *const serving[] = {"request", "prefill", "infer", "serve", NULL};
+    bool waiting = false;
     for (uint32_t at = gap->range; at; at = timeline->ranges[at].parent) {
         const char *name = timeline->names[timeline->ranges[at].name].text;
-        if (has_any(name, input) || has_any(name, loops))
-            return has_any(name, waits) && has_any(name, serving) ? SIGN_WAITING : SIGN_STARVED;
-        if (has_any(name, waits))
+        if (has_any(name, waits) && has_any(name, serving))
             return SIGN_WAITING;
+        if (has_any(name, training) || (!waiting && has_any(name, own_work)))
+            return SIGN_STARVED;
+        waiting |= has_any(name, waits);
     }
+    if (waiting)
+        return SIGN_WAITING;
     /* The gap lies before a request, and not within it. */
     int64_t middle = gap->time.start + (gap->time.end - gap->time.start) / 2;
     for (const struct range *range = timeline_range_of(timeline, &timeline->work[gap->work]);
@@ -93,10 +108,11 @@ static bool is_wait(const struct timeline *timeline, const struct steps *steps,
     bool usual = precedes_usual_step(timeline, steps, gap);
     const struct pattern *pattern = pattern_of(patterns, gap, usual);
     bool ran = gap->sampled_ns && 2 * (gap->cpu_ns + gap->runnable_ns) >= gap->sampled_ns;
+    bool before_prefill = steps->source == STEPS_GRAPHS && !usual;
     /* Some servers spin while they wait. */
     if (ran || gap->call_name)
-        return steps->source == STEPS_GRAPHS && !usual && pattern->repeats && !pattern->regular;
-    return !usual || !pattern->regular;
+        return before_prefill && pattern->repeats && !pattern->regular;
+    return before_prefill || !pattern->regular;
 }
 
 void gaps_tell_waits(const struct timeline *timeline, const struct steps *steps, struct gap *gaps,

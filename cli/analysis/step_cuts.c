@@ -92,8 +92,9 @@ static void cut_thread_at_syncs(struct steps *steps, const struct timeline *time
         uint32_t call = timeline->call_order[span.first + i];
         const struct task *task = &timeline->tasks[launched[call].task];
         if (launched[call].task) {
-            recent[2] = recent[1];
-            recent[1] = recent[0];
+            /* A loop's first rounds are to look like its later ones. */
+            recent[2] = recent[0] ? recent[1] : task->name;
+            recent[1] = recent[0] ? recent[0] : task->name;
             recent[0] = task->name;
             pending_ns += launched[call].gpu_ns;
         }

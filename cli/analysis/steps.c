@@ -60,7 +60,8 @@ static bool assign_work(struct steps *steps, struct timeline *timeline) {
         inside_ns += duration_ns;
         step->end = MAX(step->end, work->end);
         step->loose_signature += name;
-        step->signature += key_mix(name, (uint64_t)task->blocks);
+        /* Mixed twice, or two kernels that trade grids could give the same sum. */
+        step->signature += key_mix(key_mix(name, (uint64_t)task->blocks), 0);
         step->gpu_ns += work->chosen ? duration_ns : 0;
         step->pieces += work->chosen;
     }

@@ -38,7 +38,9 @@ static int write_format(const struct export_format *format, struct export export
     if (export.out != plain)
         fclose(export.out);
     fclose(plain);
-    return error ? fail(export.failure, -error, "cannot write %s: %s", file->path, strerror(error))
+    return error ? fail(export.failure, -error, "cannot write %s: %s",
+                        strcmp(file->path, "-") == 0 ? "to standard output" : file->path,
+                        strerror(error))
                  : r;
 }
 

@@ -152,6 +152,8 @@ int command_report(const struct arguments *arguments) {
     if (arguments->show_sql) {
         AUTO_SQL char *sql = report_sql(request.count ? request.reports[0] : reports);
         fputs(sql, stdout);
+        if (filter_is_set(&arguments->filter) || arguments->step)
+            say("filters and --step are not in the query; give them to gpuctl sql too");
         return EXIT_SUCCESS;
     }
     struct failure failure;

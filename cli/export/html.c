@@ -75,15 +75,14 @@ static void write_stack(void *context, const struct stack *stack) {
     fputs("],\n", flame->out);
 }
 
-static void write_filters(const struct filter *filter, FILE *out) {
+static void write_filters(const struct scope *scope, FILE *out) {
+    const struct filter *filter = &scope->filter;
     char time[UNITS_TEXT_BYTES];
     sqlite3_str *text = sqlite3_str_new(NULL);
     if (filter->since_ns)
-        sqlite3_str_appendf(text, " --since %s",
-                            units_format_duration((int64_t)filter->since_ns, time));
+        sqlite3_str_appendf(text, " --since %s", units_format_duration(scope->since, time));
     if (filter->until_ns)
-        sqlite3_str_appendf(text, " --until %s",
-                            units_format_duration((int64_t)filter->until_ns, time));
+        sqlite3_str_appendf(text, " --until %s", units_format_duration(scope->until, time));
     for (size_t i = 0; i < filter->pid_count; i++)
         sqlite3_str_appendf(text, " --pid %u", filter->pids[i]);
     for (int device = 0; device < 64; device++)
@@ -119,7 +118,7 @@ static int write_data(const struct export *export, const struct html_timeline *t
     fputc('{', out);
     write_text(out, "no_advice", none.texts[0]);
     write_text(out, "overview", overview.texts[0]);
-    write_filters(&export->arguments->filter, out);
+    write_filters(study_scope(export->study), out);
     for (size_t i = 0; i < ARRAY_SIZE(facts) && r == 0; i++) {
         int64_t rows = write_rows(export, out, facts[i].key, facts[i].sql, NO_LIMIT);
         r = (int)MIN(rows, 0);

@@ -195,14 +195,16 @@ static const struct {
 int export_kineto(const struct export *export) {
     struct row row;
     int r = study_query_row(export->study,
-                            "SELECT coalesce(min(rank), 0), (SELECT start_ns FROM session), "
-                            "count(DISTINCT rank) FROM processes",
+                            "WITH busy AS (SELECT * FROM processes WHERE process_id IN (SELECT "
+                            "process_id FROM streams)) "
+                            "SELECT coalesce(min(rank), (SELECT min(rank) FROM processes), 0), "
+                            "(SELECT start_ns FROM session), count(DISTINCT pid) FROM busy",
                             &row, export->failure);
     if (r < 0)
         return r;
     if (row.cells[2].integer > 1)
-        say("this trace has %" PRId64
-            " ranks, and a Kineto file is one rank's; export each with --pid",
+        say("%" PRId64 " processes use GPUs here, but a Kineto file is one rank's, and merges "
+            "streams of one number; export each with --pid",
             row.cells[2].integer);
     fprintf(export->out,
             "{\n\"schemaVersion\": 1,\n\"distributedInfo\": {\"rank\": %" PRId64 "},\n"

@@ -2,7 +2,7 @@
 -- later image with the same PID has its correlation ids moved out of the way. `strings` gives equal
 -- texts one id, as its reports expect.
 WITH owners AS MATERIALIZED (
-    SELECT id AS process, pid, 1 << 48 | (coalesce(pid, 0) & 0xffffff) << 24 AS global,
+    SELECT id AS process, pid, (1 << 48) + ((coalesce(pid, 0) & 0xffffff) << 24) AS global,
         iif(id = min(id) OVER (PARTITION BY pid), 0, (id - 1) << 40) AS offset
     FROM raw_processes
 ), strings AS MATERIALIZED (

@@ -23,7 +23,7 @@ CREATE TABLE PROCESSES (globalPid INTEGER, pid INTEGER, name TEXT);
 SELECT global, p.pid, command FROM processes p JOIN owners ON process = process_id;
 
 CREATE TABLE ThreadNames (nameId INTEGER NOT NULL, priority INTEGER, globalTid INTEGER);
-SELECT s.first, NULL, global | tid & 0xffffff
+SELECT s.first, NULL, global + (tid & 0xffffff)
 FROM (SELECT process, key AS tid, name, max(subject) FROM raw_labels WHERE subject < 2 GROUP BY 1, 2) l
 JOIN owners USING (process) JOIN strings s ON s.id = l.name WHERE in_scope(process, NULL, NULL, NULL);
 
@@ -106,7 +106,7 @@ FROM scoped_work LEFT JOIN owners USING (process) WHERE kind = 3;
 CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (
     start INTEGER NOT NULL, end INTEGER NOT NULL, eventClass INTEGER NOT NULL, globalTid INTEGER,
     correlationId INTEGER, nameId INTEGER NOT NULL, returnValue INTEGER NOT NULL, callchainId INTEGER);
-SELECT start, start + duration, 1, global | tid & 0xffffff, iif(role, correlation + offset, NULL),
+SELECT start, start + duration, 1, global + (tid & 0xffffff), iif(role, correlation + offset, NULL),
     coalesce(s.first, 0), coalesce(result, 0), NULL
 FROM scoped_calls c LEFT JOIN owners USING (process) LEFT JOIN strings s ON s.id = c.name;
 
@@ -134,7 +134,7 @@ CREATE TABLE NVTX_EVENTS (
     SELECT process, min(tid), 0, NULL, 75, d.first, d.first, NULL, NULL, NULL
     FROM events JOIN strings d ON d.id = domain GROUP BY process, d.first
 )
-SELECT start, stop, type, NULL, category, color, name.text, global | tid & 0xffffff, NULL, NULL,
+SELECT start, stop, type, NULL, category, color, name.text, global + (tid & 0xffffff), NULL, NULL,
     coalesce(d.first, 0), NULL, iif(typeof(payload) = 'integer', payload, NULL),
     iif(typeof(payload) = 'real', payload, NULL), NULL, NULL, NULL, NULL,
     iif(typeof(payload) = 'text', payload, NULL), NULL

@@ -7,6 +7,10 @@
 
 #include <inttypes.h>
 
+/* So that thousands of slices that overlap do not take quadratic time, room is sought in this many
+ * first rows, and in as many of the others, in turn. */
+#define ROWS_TRIED ((size_t)32)
+
 struct row_of_slices {
     uint64_t track;
     size_t depth;
@@ -22,6 +26,7 @@ struct perfetto {
     uint64_t parent;
     char *name;
     size_t row_count;
+    size_t turn;
     struct row_of_slices *rows;
     int64_t last_launch;
 };
@@ -68,8 +73,11 @@ static void begin_slice(struct perfetto *perfetto, struct perfetto_event *event,
                         int64_t duration_ns, bool may_nest) {
     int64_t end = event->time + duration_ns;
     struct row_of_slices *row = NULL;
-    for (size_t i = 0; i < perfetto->row_count && !row; i++) {
-        struct row_of_slices *candidate = &perfetto->rows[i];
+    for (size_t i = 0; i < MIN(perfetto->row_count, 2 * ROWS_TRIED) && !row; i++) {
+        struct row_of_slices *candidate =
+            &perfetto->rows[i < ROWS_TRIED ? i
+                                           : ROWS_TRIED + perfetto->turn++ %
+                                                              (perfetto->row_count - ROWS_TRIED)];
         end_slices(perfetto, candidate, event->time);
         if (!candidate->depth || (may_nest && end <= candidate->ends[candidate->depth - 1]))
             row = candidate;
@@ -232,8 +240,9 @@ static const struct {
     {"SELECT process_id, tid, time_ns - s.start_ns, name, payload FROM marks, session s",
      take_mark},
     {counter_events_sql, take_counter},
-    {"SELECT coalesce(l.start_ns - s.start_ns, 0), l.duration_ns, kind || ': ' || reason, count, "
-     "pid FROM losses l, session s ORDER BY 1, 2 DESC",
+    {"SELECT coalesce(start_ns - epoch_ns, 0), coalesce(duration_ns, epoch_ns + stored_until - "
+     "start_ns), "
+     "kind || ': ' || reason, count, pid FROM losses, raw_session ORDER BY 1, 2 DESC",
      take_loss},
 };
 

@@ -12,7 +12,8 @@ WITH RECURSIVE leaves AS MATERIALIZED (
     FROM upward JOIN raw_ranges r ON r.id = above LEFT JOIN raw_strings name ON name.id = r.name
     WHERE upward.depth < 1024
 ), paths AS MATERIALIZED (
-    SELECT leaf, path, max(depth) FROM upward GROUP BY leaf
+    SELECT leaf, path FROM upward
+    WHERE depth = 1024 OR NOT EXISTS (SELECT 1 FROM raw_ranges WHERE id = above)
 ), stacks AS (
     SELECT function, kind, direction, sum(count) AS count, sum(total) AS total, path
     FROM leaves LEFT JOIN paths ON leaf = range GROUP BY path, 1, 2, 3

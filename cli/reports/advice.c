@@ -50,6 +50,7 @@ enum {
     ADVICE_FINDING,
     ADVICE_AT_STAKE,
     ADVICE_PERCENT,
+    ADVICE_GPU,
     ADVICE_GPUS,
     ADVICE_EVIDENCE,
     ADVICE_TRY
@@ -68,10 +69,15 @@ static int print_finding(void *context, const struct cell *row) {
     struct printer *printer = context;
     char lead[16];
     char time[UNITS_TEXT_BYTES];
+    const char *gpus = text_of(&row[ADVICE_GPUS]);
+    AUTO_SQL char *place =
+        must(strchr(gpus, ',')
+                 ? sqlite3_mprintf("%d, the worst of GPUs %s", (int)row[ADVICE_GPU].integer, gpus)
+                 : sqlite3_mprintf("%s", gpus));
     AUTO_SQL char *heading = must(sqlite3_mprintf(
         "%s: %s at stake, %.0f%% of the time on GPU %s", text_of(&row[ADVICE_FINDING]),
         units_format_duration(row[ADVICE_AT_STAKE].integer, time), row[ADVICE_PERCENT].real,
-        text_of(&row[ADVICE_GPUS])));
+        place));
     snprintf(lead, sizeof(lead), "%3d.", ++printer->count);
     write_paragraph(printer->out, lead, heading);
     write_paragraph(printer->out, "    ", text_of(&row[ADVICE_EVIDENCE]));

@@ -1,16 +1,22 @@
--- Which kinds of step to compare: those that launch the same work, and the main kinds if they do
--- not. With no steps on either side, the whole traces, which are kind 0.
-WITH a AS (SELECT kind, signature, steps FROM costs_before WHERE subject = 'step'),
-b AS (SELECT kind, signature, steps FROM step_costs WHERE subject = 'step'),
-pairs(before, after, alike, steps_before, steps_after) AS (
-    SELECT a.kind, b.kind, 1, a.steps, b.steps FROM a JOIN b USING (signature)
+-- Which kinds of step to compare: the eight largest that launch the same work, and the two main kinds
+-- if neither has a like. Then all steps, which are kind 0; or with no steps on either side, the whole
+-- traces, which are kind -1.
+WITH a AS MATERIALIZED (SELECT * FROM costs_before WHERE subject = 'step'),
+b AS MATERIALIZED (SELECT * FROM step_costs WHERE subject = 'step'),
+pairs(before, after, alike) AS (
+    SELECT * FROM (SELECT a.kind, b.kind, 1 FROM a JOIN b USING (signature) WHERE a.kind AND b.kind
+                   ORDER BY min(a.kind, b.kind) LIMIT 8)
     UNION ALL
-    SELECT a.kind, b.kind, 0, a.steps, b.steps
-    FROM (SELECT * FROM a WHERE signature NOT IN (SELECT signature FROM b) ORDER BY kind LIMIT 1) a,
-        (SELECT * FROM b WHERE signature NOT IN (SELECT signature FROM a) ORDER BY kind LIMIT 1) b
-    WHERE a.kind = (SELECT min(kind) FROM costs_before WHERE kind)
-        OR b.kind = (SELECT min(kind) FROM step_costs WHERE kind)
+    SELECT first.kind, second.kind, 0
+    FROM (SELECT * FROM a WHERE kind ORDER BY kind LIMIT 1) first,
+        (SELECT * FROM b WHERE kind ORDER BY kind LIMIT 1) second
+    WHERE first.signature NOT IN (SELECT signature FROM b)
+        AND second.signature NOT IN (SELECT signature FROM a)
+    UNION ALL
+    SELECT 0, 0, 0
 )
-SELECT * FROM pairs
+SELECT pairs.*, a.steps, b.steps, a.pieces, b.pieces
+FROM pairs JOIN a ON a.kind = before JOIN b ON b.kind = after
 UNION ALL
-SELECT 0, 0, 0, NULL, NULL WHERE NOT EXISTS (SELECT 1 FROM pairs)
+SELECT -1, -1, 0, NULL, NULL, NULL, NULL
+WHERE NOT (EXISTS (SELECT 1 FROM a WHERE kind = 0) AND EXISTS (SELECT 1 FROM b WHERE kind = 0))

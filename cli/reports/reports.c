@@ -9,20 +9,22 @@ extern const char kernels_sql[], ranges_sql[], kernels_by_range_sql[], api_calls
 
 #define EXACT "Percentiles are exact."
 #define CPU_ESTIMATE "CPU times are estimates, from samples 50 ms apart."
+#define ENDS_LAST "Start-up and end come last. "
 #define SINCE_START "Memory from before the session is not counted."
 
 const struct report reports[] = {
     {"advice", "Advice", .overview_rows = 1},
-    {"steps", "Steps", steps_sql, EXACT " Steps of a kind launch the same work.", "outliers", 4,
+    {"steps", "Steps", steps_sql,
+     EXACT " Steps of a kind launch the same work; gpu, idle and pieces are means.", "outliers", 4,
      true},
     {"outliers", "Outliers among the steps", outliers_sql, .overview_rows = 3, .by_step = true},
     {"step-times", "Every step", step_times_sql, .by_step = true, .long_list = true},
-    {"gpus", "Use of each GPU", gpus_sql, "Work that overlaps is counted once.",
-     .overview_rows = 16},
+    {"gpus", "Use of each GPU", gpus_sql,
+     "Work that overlaps is counted once. This takes in warm-up.", .overview_rows = 16},
     {"streams", "Use of each stream", streams_sql, "Work that overlaps is counted once."},
-    {"idle", "Idle time by cause", idle_sql, CPU_ESTIMATE, .overview_rows = 5},
+    {"idle", "Idle time by cause", idle_sql, ENDS_LAST CPU_ESTIMATE, .overview_rows = 5},
     {"gaps", "Longest idle gaps", gaps_sql,
-     "Gaps under 250 us are only in the report idle. " CPU_ESTIMATE},
+     "Gaps under 250 us are only in the report idle. " ENDS_LAST CPU_ESTIMATE},
     {"kernels", "Kernels", kernels_sql, EXACT, .overview_rows = 8},
     {"ranges", "Ranges", ranges_sql, EXACT " gpu takes in the ranges inside; gpu_own does not.",
      .overview_rows = 8},

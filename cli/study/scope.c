@@ -34,7 +34,8 @@ static const struct {
     {"marks", "NULL", "time_ns", "NULL"},
     {"counters", "NULL", "time_ns", "NULL"},
     {"cpu_use", "NULL", "start_ns", "end_ns"},
-    {"losses", "NULL", "start_ns", "end_ns"},
+    {"losses", "NULL", "start_ns", "coalesce(end_ns, 1 << 62)"},
+    {"diagnostics", "NULL", "NULL", "NULL"},
     {"streams", "coalesce(device, -1)", "NULL", "NULL"},
     {"threads", "NULL", "NULL", "NULL"},
     {"processes", "NULL", "NULL", "NULL"},
@@ -112,23 +113,41 @@ static int check_number(sqlite3 *db, const char *view, const char *column, int64
     return require(db, present, missing, others, failure);
 }
 
+static bool is_listed(const struct filter *filter, int64_t pid) {
+    for (size_t i = 0; i < filter->pid_count; i++)
+        if (filter->pids[i] == pid)
+            return true;
+    return !filter->pid_count;
+}
+
+/* Those that --pid names, and that used a GPU that --device names. */
 static int find_processes(struct scope *scope, sqlite3 *db, struct failure *failure) {
+    const struct filter *filter = &scope->filter;
     AUTO_FINALIZE sqlite3_stmt *images = NULL;
-    if (sqlite3_prepare_v2(db, "SELECT id FROM raw_processes WHERE pid = ?", -1, &images, NULL))
+    if (!filter->pid_count && !filter->devices)
+        return 0;
+    if (sqlite3_prepare_v2(
+            db,
+            "SELECT id, pid FROM raw_processes WHERE ?1 = 0 OR id IN (SELECT process "
+            "FROM raw_lanes JOIN raw_devices USING (process, ordinal) "
+            "WHERE ?1 >> device & 1)",
+            -1, &images, NULL))
         return fail_database(failure, db, DOING);
-    for (size_t i = 0; i < scope->filter.pid_count; i++) {
-        int r = check_number(db, "processes", "pid", scope->filter.pids[i], failure);
-        if (r < 0)
-            return r;
-        sqlite3_reset(images);
-        sqlite3_bind_int64(images, 1, scope->filter.pids[i]);
-        while (sqlite3_step(images) == SQLITE_ROW) {
-            scope->processes =
-                must(reallocarray(scope->processes, scope->process_count + 1, sizeof(int64_t)));
-            scope->processes[scope->process_count++] = sqlite3_column_int64(images, 0);
-        }
+    sqlite3_bind_int64(images, 1, (int64_t)filter->devices);
+    int code;
+    while ((code = sqlite3_step(images)) == SQLITE_ROW) {
+        if (!is_listed(filter, sqlite3_column_int64(images, 1)))
+            continue;
+        scope->processes =
+            must(reallocarray(scope->processes, scope->process_count + 1, sizeof(int64_t)));
+        scope->processes[scope->process_count++] = sqlite3_column_int64(images, 0);
     }
-    return 0;
+    if (code != SQLITE_DONE)
+        return fail_database(failure, db, DOING);
+    return scope->process_count
+               ? 0
+               : fail(failure, -ENOENT, "no process %sused a GPU that --device names",
+                      filter->pid_count ? "that --pid names " : "");
 }
 
 static int find_times(struct scope *scope, sqlite3 *db, struct failure *failure) {
@@ -179,11 +198,13 @@ int scope_apply(struct scope *scope, const struct filter *filter, struct reader 
         return fail_database(failure, db, DOING);
 
     int r = find_times(scope, db, failure);
-    if (r == 0)
-        r = find_processes(scope, db, failure);
+    for (size_t i = 0; i < filter->pid_count && r == 0; i++)
+        r = check_number(db, "processes", "pid", filter->pids[i], failure);
     for (int device = 0; device < 64 && r == 0; device++)
         if (filter->devices >> device & 1)
             r = check_number(db, "devices", "device", device, failure);
+    if (r == 0)
+        r = find_processes(scope, db, failure);
     if (r == 0 && filter->range)
         r = scope_check_range(db, "--range", filter->range, failure);
     if (r == 0)

@@ -44,11 +44,15 @@ static int unite_views(const struct several *several, struct failure *failure) {
     while (sqlite3_step(views) == SQLITE_ROW) {
         const unsigned char *name = sqlite3_column_text(views, 0);
         sqlite3_str_appendf(text, "; CREATE TEMP VIEW \"%w\" AS ", name);
-        for (int i = 1; i <= (int)several->count; i++)
+        for (int i = 1; i <= (int)several->count; i++) {
+            bool corrected = strcmp((const char *)name, "session") == 0 &&
+                             reader_is_abandoned(several->readers[i - 1]);
             sqlite3_str_appendf(text,
                                 "%s SELECT %d AS trace, (SELECT id FROM t%d.raw_session) AS "
-                                "session_id, * FROM t%d.\"%w\"",
-                                i > 1 ? " UNION ALL" : "", i, i, i, name);
+                                "session_id, %s FROM t%d.\"%w\"",
+                                i > 1 ? " UNION ALL" : "", i, i,
+                                corrected ? ABANDONED_SESSION_COLUMNS : "*", i, name);
+        }
     }
     AUTO_SQL char *sql = must(sqlite3_str_finish(text));
     return database_exec(db, sql, DOING, failure);

@@ -62,6 +62,17 @@ const struct local_store *study_store(const struct study *study) {
     return &study->store;
 }
 
+const struct scope *study_scope(const struct study *study) {
+    return &study->scope;
+}
+
+static bool has_chosen_work(const struct timeline *timeline) {
+    FOR_WORK (work, timeline)
+        if (work->chosen)
+            return true;
+    return false;
+}
+
 int study_analyse(struct study *study, enum analysis_depth depth, const struct analysis **analysis,
                   struct failure *failure) {
     struct analysis *own = &study->analysis;
@@ -69,6 +80,8 @@ int study_analyse(struct study *study, enum analysis_depth depth, const struct a
         int r = timeline_load(&study->store, &study->scope, &own->timeline, failure);
         if (r < 0)
             return r;
+        if (filter_is_set(&study->scope.filter) && !has_chosen_work(own->timeline))
+            say("%s has no GPU work within these filters", study->store.name);
     }
     if (depth == DEPTH_CAUSES && !own->idle) {
         say_progress("finding steps and gaps");

@@ -14,6 +14,7 @@ void study_close(struct study **study);
 #define AUTO_STUDY __attribute__((cleanup(study_close)))
 
 const struct local_store *study_store(const struct study *study);
+const struct scope *study_scope(const struct study *study);
 
 int study_query(struct study *study, const char *sql, struct row_sink *sink,
                 struct failure *failure);

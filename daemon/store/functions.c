@@ -83,7 +83,8 @@ static void give_percentile(sqlite3_context *context) {
     struct sample *sample = sqlite3_aggregate_context(context, 0);
     if (!sample || !sample->count)
         return;
-    size_t rank = (size_t)(sample->share * (double)(sample->count - 1));
+    /* 0.29 * 100 is just under 29. */
+    size_t rank = (size_t)(sample->share * (double)(sample->count - 1) + 1e-7);
     if (!sample->answered)
         sample->answer = function->discrete
                              ? percentile_at_rank(sample->values, sample->count, rank)

@@ -129,6 +129,12 @@ void query_child_main(const char *store_path, uint64_t deadline_ms) {
     struct failure failure;
     struct reader *reader = NULL;
     int opened = reader_open_path(store_path, "the session's store", &reader, &failure);
+    if (opened == 0) {
+        /* The sandbox allows no file for sorting. */
+        reader_trust(reader, true);
+        sqlite3_exec(reader_database(reader), "PRAGMA temp_store = MEMORY", NULL, NULL, NULL);
+        reader_trust(reader, false);
+    }
     int confined = sandbox_drop_root();
     if (confined == 0)
         confined = sandbox_enter();

@@ -21,6 +21,7 @@ struct reader {
     size_t mapping_bytes;
     char *path; /* if there is no mapping */
     bool trusted;
+    bool abandoned;
 };
 
 struct cell cell_text(const char *text) {
@@ -133,20 +134,17 @@ static int finish_opening(struct reader *made, int code, const char *name, bool 
         code = make_safe(made);
     int r = code == SQLITE_OK ? 0 : fail_database(failure, db, name);
     if (r == 0) {
-
-        /* A sandboxed reader can open no file for sorting. */
-        if (writer && made->path)
-            sqlite3_exec(db, "PRAGMA temp_store = MEMORY", NULL, NULL, NULL);
         sqlite3_exec(db, "BEGIN", NULL, NULL, NULL);
         r = check_format(db, name, failure);
     }
     int64_t recording = 0;
     if (r == 0 && !writer)
         database_integer(db, "SELECT state = 'recording' FROM main.session", &recording);
+    made->abandoned = recording;
     if (recording)
         r = database_exec(db,
-                          "CREATE TEMP VIEW session AS SELECT id, host, 'interrupted' AS state, "
-                          "start_ns, end_ns, duration_ns, uid, release FROM main.session",
+                          "CREATE TEMP VIEW session AS SELECT " ABANDONED_SESSION_COLUMNS
+                          " FROM main.session",
                           name, failure);
     if (r < 0) {
         reader_free(made);
@@ -209,6 +207,10 @@ sqlite3 *reader_database(const struct reader *reader) {
     return reader->db;
 }
 
+bool reader_is_abandoned(const struct reader *reader) {
+    return reader->abandoned;
+}
+
 bool reader_trust(struct reader *reader, bool trusted) {
     bool before = reader->trusted;
     reader->trusted = trusted;
@@ -220,9 +222,9 @@ int reader_attach(const struct reader *reader, sqlite3 *db, const char *schema,
     const char *doing = "cannot open the trace";
     /* The form of a URI is the only way to say read-only, and then the path needs escapes. */
     sqlite3_str *uri = sqlite3_str_new(NULL);
-    sqlite3_str_appendall(uri, reader->path ? "file://" : ":memory:");
+    sqlite3_str_appendall(uri, reader->path ? "file:" : ":memory:");
     for (const char *at = reader->path; at && *at; at++)
-        sqlite3_str_appendf(uri, strchr("%?#", *at) ? "%%%02x" : "%c", *at);
+        sqlite3_str_appendf(uri, "%%%02x", (unsigned char)*at);
     sqlite3_str_appendall(uri, reader->path ? "?mode=ro" : "");
     int r = database_exec_formatted(db, doing, failure, "ATTACH %Q AS \"%w\"",
                                     sqlite3_str_value(uri), schema);

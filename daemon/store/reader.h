@@ -24,6 +24,11 @@ bool reader_trust(struct reader *reader, bool trusted);
 /* Shows the reader's store in the database of an empty reader, which must be freed first. */
 int reader_attach(const struct reader *reader, sqlite3 *db, const char *schema,
                   struct failure *failure);
+/* Whether the store says "recording" and has no writer. Its view `session` is then shown as this:
+ */
+bool reader_is_abandoned(const struct reader *reader);
+#define ABANDONED_SESSION_COLUMNS \
+    "id, host, 'interrupted' AS state, start_ns, end_ns, duration_ns, uid, release"
 /* Whether a daemon holds the lock of the store at `path`. */
 bool store_has_writer(const char *path);
 

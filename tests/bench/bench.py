@@ -12,9 +12,11 @@ from pathlib import Path
 
 import device
 import host
+import study
 from harness import Node
 
 ON_THE_HOST = [host.ranges, host.ingest, host.answers, host.memory, host.crowd]
+ON_THE_HOST += [study.reports, study.exports, study.page]
 ON_A_GPU = [device.launches, device.steps, device.flood]
 MEASURES = {measure.__name__: measure for measure in ON_THE_HOST + ON_A_GPU}
 

@@ -1,17 +1,19 @@
 /* Feeds the daemon what a busy training job would, with no CUDA, so that ingest is measured alone.
  *
- *   gpuctl run -- feeder KERNELS_PER_SECOND
+ *   gpuctl run -- feeder KERNELS_PER_SECOND [syncing]
  *
  * For each input line it writes that many kernels, each with a launch of its own, and answers with
  * the monotonic time of the last. At a rate of 0 it waits for room; otherwise it keeps the rate,
  * and drops what does not fit, as the library does.
  *
  * The job has 200 kernels in four shapes each, on two streams. A range holds 20 launches, three
- * deep, and kernels come 5,000 launches late, from a thread of their own. */
+ * deep, and kernels come 5,000 launches late, from a thread of their own. With `syncing`, a
+ * synchronisation follows every launch. */
 #include "endpoint.h"
 #include "pool.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define POOL_CHUNKS 1536
 #define FUNCTIONS 200
@@ -24,6 +26,7 @@
 
 enum {
     SLOT_CALL = 1,
+    SLOT_SYNC,
     SLOT_STEP,
     SLOT_PHASE,
     SLOT_FIRST_LAYER
@@ -31,6 +34,7 @@ enum {
 
 static struct pool_writer host, device;
 static uint64_t per_second;
+static bool syncing;
 static int64_t origin_ns;
 
 static union record *reserve(struct pool_writer *writer, uint32_t count) {
@@ -80,6 +84,11 @@ static void put_launch(uint64_t number) {
     put(&host, (union record){.call = {RECORD_CALL, CALL_LAUNCH, SLOT_CALL, 0, time_ns,
                                        time_ns + 4000, 1 + number * IDS_PER_LAUNCH, open[2],
                                        UNKNOWN_ID, ATTRIBUTION_THREAD}});
+    if (syncing)
+        put(&host,
+            (union record){.call = {RECORD_CALL, CALL_SYNC_STREAM, SLOT_SYNC, 0, time_ns + 5000,
+                                    time_ns + 19000, 2 + number * IDS_PER_LAUNCH, open[2], 7,
+                                    ATTRIBUTION_THREAD}});
 }
 
 static void put_kernel(uint64_t number) {
@@ -139,8 +148,9 @@ static int join_session(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2 || join_session() < 0) {
-        fputs("Usage: gpuctl run -- feeder KERNELS_PER_SECOND\n", stderr);
+    syncing = argc == 3 && strcmp(argv[2], "syncing") == 0;
+    if (argc != 2 + syncing || join_session() < 0) {
+        fputs("Usage: gpuctl run -- feeder KERNELS_PER_SECOND [syncing]\n", stderr);
         return 2;
     }
     per_second = strtoull(argv[1], NULL, 10);

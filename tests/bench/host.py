@@ -110,7 +110,7 @@ def time_queries(node, kernels):
     session = node.listing("sessions")[-1]["id"]
     rows = []
     for name in ("top_kernels", "top_ranges"):
-        query = (ROOT / f"cli/reports/{name}.sql").read_text()
+        query = (ROOT / f"cli/reports/summary/{name}.sql").read_text()
         rows.append([f"`{name}.sql`", milliseconds(lambda q=query: node.ctl("sql", "-", input=q))])
     rows.append(["the whole summary", milliseconds(lambda: node.ctl("stop", "--session", session))])
     with contextlib.closing(sqlite3.connect(node.store(session))) as db:

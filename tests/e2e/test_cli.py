@@ -156,7 +156,7 @@ def test_sessions_are_listed_saved_and_deleted_with_no_daemon(node):
         ("stop 1 --session 1", "either"),
         ("sql", "one query"),
         ("sql --format xml x", "table, csv or json"),
-        ("sql --file a --session 1 x", "not both"),
+        ("sql --file a --state-dir b x", "not both"),
         ("ps --bogus", "no option --bogus"),
         ("ps -o x", "no option -o"),
         ("ps --format", "needs a value"),

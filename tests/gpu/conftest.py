@@ -40,6 +40,11 @@ def launch_job(gpu):
 
 
 @pytest.fixture(scope="session")
+def faults(gpu):
+    return compile_cuda(ROOT / "tests/workloads/faults.cu")
+
+
+@pytest.fixture(scope="session")
 def torch(gpu):
     if subprocess.run(["python3", "-m", "pip", "show", "-q", "torch", "transformers"]).returncode:
         pytest.skip("python3 has no PyTorch and transformers")

@@ -31,8 +31,9 @@ function showFigures() {
     busy += share.idle ? 0 : share.total_ns;
   }
   const [step] = reportNamed("steps").rows;
+  const gpus = reportNamed("gpus").count;
   const figures = [
-    all && [`${Math.round((100 * busy) / all)}%`, "GPU busy, after warm-up"],
+    all && [`${Math.round((100 * busy) / all)}%`, `GPU busy, after warm-up${gpus > 1 ? ` (mean of ${gpus} GPUs)` : ""}`],
     step && [formatDuration(step.median_ns), `median of ${formatCount(step.count)} like steps (${data.method[0].description})`],
     step && [formatDuration(step.p99_ns), "99th percentile"],
     step && [formatCount(step.pieces), "kernels and copies a step"],
@@ -55,8 +56,9 @@ function showFindings(jumps) {
   const length = Math.min(reportNamed("steps").rows[0]?.median_ns ?? 1e7, 1e7);
   const cards = reportNamed("advice").rows.map((row, i) => make("article", "panel finding",
     make("h3", "", `${i + 1}. ${row.finding}`),
-    make("p", "stake", `${formatDuration(row.at_stake_ns)} at stake, ${Math.round(row["%"])}% of the time on GPU ${row.gpus ?? "?"}`),
-    make("p", "", `${row.evidence} `, makeLink("Show one", () => jumps.goTo(row.example_at_ns - length / 2, length))),
+    make("p", "stake", `${formatDuration(row.at_stake_ns)} at stake, ${Math.round(row["%"])}% of the time on GPU ${row.gpu ?? "?"}` +
+      (row.gpus?.includes(",") ? `, the worst of GPUs ${row.gpus}` : "")),
+    make("p", "", `${row.evidence} `, makeLink("Show one", () => jumps.goTo(row.example_at_ns, length))),
     make("p", "", make("b", "", "Try: "), row.try)));
   const healthy = data.no_advice.startsWith("None: after") ? "healthy" : "";
   byId("findings").append(...(cards.length ? cards : [make("article", `panel finding ${healthy}`, data.no_advice)]));
@@ -90,7 +92,13 @@ function setUpControls(timeline) {
       byId("scroller").scrollIntoView({ block: "center" });
     },
     goTo(time, length) {
-      timeline.frame(time, time + length);
+      const { bars } = timeline;
+      // A short gap has no bar, and is shown by the work that ends it.
+      const example = timeline.lanes.filter((lane) => ["idle", "stream"].includes(lane.track.kind))
+        .map((lane) => lane.bars[timeline.placeAfter(lane.bars, time - 1)])
+        .filter((bar) => bar !== undefined).sort((a, b) => bars.start[a] - bars.start[b])[0] ?? -1;
+      select(timeline, example);
+      timeline.frame(time - length / 2, Math.max(time + length / 2, example < 0 ? time : bars.end(example)));
       byId("scroller").scrollIntoView({ block: "center" });
     },
   };

@@ -160,7 +160,8 @@ class Timeline {
       pen.fillStyle = lineColour;
       pen.fillRect(Math.round(this.xOf(time)), 4, 1, AXIS - 4);
       pen.fillStyle = textColour;
-      pen.fillText(formatTime(time, step), this.xOf(time) + 5, AXIS / 2);
+      const [label, x] = [formatTime(time, step), this.xOf(time) + 5];
+      if (x + pen.measureText(label).width <= this.width) pen.fillText(label, x, AXIS / 2);
     }
   }
 

@@ -9,6 +9,7 @@ WITH causes AS (
 {rules}
 )
 SELECT rule, finding, max(at_stake_ns) AS at_stake_ns,
-    round(100.0 * at_stake_ns / active_ns, 1) AS "%", group_concat(device, ', ') AS gpus, evidence,
-    try, example_ns - (SELECT start_ns FROM session) AS example_at_ns
+    round(100.0 * at_stake_ns / active_ns, 1) AS "%", device AS gpu,
+    group_concat(device, ', ') AS gpus, evidence, try,
+    example_ns - (SELECT start_ns FROM session) AS example_at_ns
 FROM findings GROUP BY rule ORDER BY 3 DESC

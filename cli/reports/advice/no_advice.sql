@@ -14,6 +14,8 @@ SELECT CASE
         100 * unrecorded_ns / all_ns)
     WHEN active_ns < 1e6 OR gaps < 5 AND busy_ns < 0.9 * active_ns
         THEN 'None: too little GPU work repeats for a judgement.'
+    WHEN (SELECT range FROM scope) IS NOT NULL
+        THEN 'None: after warm-up the work of that range shows no fault.'
     ELSE printf('None: after warm-up the GPU was busy for %.0f%% of the time%s.',
         100 * busy_ns / active_ns,
         iif(waiting_ns > 0.01 * active_ns,
