@@ -4,6 +4,7 @@
 
 #include "message.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* Zeroed, and in huge pages if it is large. free() frees it. */
@@ -46,17 +47,24 @@ static inline uint32_t keyed_number(struct keyed *keyed, uint64_t key, size_t re
     return number ? number : keyed_add(keyed, key, record_bytes);
 }
 
-/* A new record is zeroed. It moves when another key comes. */
-static inline void *keyed_record(struct keyed *keyed, uint64_t key, size_t record_bytes) {
-    uint32_t number = keyed_number(keyed, key, record_bytes);
+static inline void *keyed_at(const struct keyed *keyed, uint32_t number, size_t record_bytes) {
+    assert(keyed->records);
     return (char *)keyed->records + number * record_bytes;
 }
 
+/* A new record is zeroed. It moves when another key comes. */
+static inline void *keyed_record(struct keyed *keyed, uint64_t key, size_t record_bytes) {
+    uint32_t number = keyed_number(keyed, key, record_bytes);
+    return keyed_at(keyed, number, record_bytes);
+}
+
 #define KEYED(keyed, key, type) ((type *)keyed_record(keyed, key, sizeof(type)))
+// NOLINTBEGIN(bugprone-macro-parentheses): `record` is declared here
 #define FOR_KEYED(type, record, keyed)                                                        \
     for (__typeof__(type) *record = (keyed)->count ? (__typeof__(type) *)(keyed)->records + 1 \
                                                    : NULL;                                    \
          record && record <= (__typeof__(type) *)(keyed)->records + (keyed)->count; record++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline uint64_t key_of_pair(uint32_t high, uint32_t low) {
     return (uint64_t)high << 32 | low;

@@ -119,19 +119,26 @@ static int compare_ranges(const void *a, const void *b, void *context) {
                                        : left->depth - right->depth;
 }
 
-/* A thread's launches are one sorted run, and its other calls mostly another. */
-static void sort_indexes(uint32_t *order, size_t count,
-                         int (*compare)(const void *a, const void *b, void *context),
-                         void *context) {
+typedef int comparison(const void *a, const void *b, void *context);
+
+static size_t count_sorted(const uint32_t *order, size_t count, comparison *compare,
+                           void *context) {
     size_t sorted = 1;
     while (sorted < count && compare(&order[sorted - 1], &order[sorted], context) <= 0)
         sorted++;
+    return sorted;
+}
+
+/* A thread's launches are one sorted run, and its other calls mostly another. */
+static void sort_indexes(uint32_t *order, size_t count, comparison *compare, void *context) {
+    size_t sorted = count_sorted(order, count, compare, context);
     if (sorted >= count)
         return;
     size_t rest = count - sorted;
     AUTO_FREE uint32_t *tail =
         memcpy(array_new(rest, sizeof(*tail)), order + sorted, rest * sizeof(*tail));
-    qsort_r(tail, rest, sizeof(*tail), compare, context);
+    if (count_sorted(tail, rest, compare, context) < rest)
+        qsort_r(tail, rest, sizeof(*tail), compare, context);
     while (rest)
         order[--count] = sorted && compare(&order[sorted - 1], &tail[rest - 1], context) > 0
                              ? order[--sorted]

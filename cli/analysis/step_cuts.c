@@ -102,7 +102,7 @@ static void cut_thread_at_syncs(struct steps *steps, const struct timeline *time
             continue;
         marks[i] = keyed_number(&places, key_mix(key_of_pair(recent[0], recent[1]), recent[2]),
                                 sizeof(struct wait_place));
-        struct wait_place *place = (struct wait_place *)places.records + marks[i];
+        struct wait_place *place = keyed_at(&places, marks[i], sizeof(*place));
         place->count++;
         place->gpu_ns += pending_ns;
         pending_ns = 0;

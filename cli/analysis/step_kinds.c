@@ -12,7 +12,7 @@ static bool sort_by_signature(struct steps *steps) {
     AUTO_KEYED struct keyed kinds = {0};
     FOR_STEPS (step, steps) {
         step->kind = keyed_number(&kinds, step->signature, sizeof(struct step_kind));
-        struct step_kind *kind = (struct step_kind *)kinds.records + step->kind;
+        struct step_kind *kind = keyed_at(&kinds, step->kind, sizeof(*kind));
         kind->signature = step->signature;
         kind->count++;
     }

@@ -100,7 +100,7 @@ static void cut_at_repeating_ranges(struct steps *steps, const struct timeline *
         if (!*number)
             *number = keyed_number(&stems, stem_of(timeline->names[range->name].text),
                                    sizeof(struct stem));
-        struct stem *stem = (struct stem *)stems.records + *number;
+        struct stem *stem = keyed_at(&stems, *number, sizeof(*stem));
         stem->name = stem->count ? stem->name : range->name;
         stem->depth = stem->count++ ? MIN(stem->depth, range->depth) : range->depth;
         stem->total_ns += range->end - range->start;

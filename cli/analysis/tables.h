@@ -13,8 +13,8 @@ struct analysis_table {
     const char *columns;
     table_filler *fill;
     enum analysis_depth depth;
-    const char *sql; /* in place of `fill` */
     bool internal;
+    const char *sql; /* in place of `fill` */
 };
 
 /* The last has no name. */

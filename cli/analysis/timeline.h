@@ -159,9 +159,11 @@ struct timeline {
     uint32_t *parents_first; /* ranges */
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `element` is declared here
 #define FOR_EACH(element, timeline, array, count)                         \
     for (__typeof__(*(timeline)->array) *element = (timeline)->array + 1; \
          element < (timeline)->array + (timeline)->count; element++)
+// NOLINTEND(bugprone-macro-parentheses)
 #define FOR_WORK(element, timeline) FOR_EACH (element, timeline, work, work_count)
 
 /* `scope` must outlive the timeline. */

@@ -207,8 +207,9 @@ static void choose_resolution(struct html_timeline *html) {
         if (work->chosen)
             take_in(html, &rows, work->lane, work->start);
     if (html->events > MAX_EXACT_BARS)
-        html->resolution_ns =
-            (html->time.end - html->time.start) / MAX(SUMMARY_BARS / (int64_t)rows.count, 100) + 1;
+        html->resolution_ns = (html->time.end - html->time.start) /
+                                  MAX(SUMMARY_BARS / (int64_t)MAX(rows.count, 1), 100) +
+                              1;
 }
 
 struct html_timeline *html_timeline_new(const struct analysis *analysis) {

@@ -19,7 +19,7 @@ int local_store_open(struct local_store *store, const struct arguments *argument
         r = trace_open_session(&home, source.session, &trace, failure);
     if (r == 0)
         r = trace_query_row(trace, "SELECT id, state = 'recording' FROM session", &row, failure);
-    if (r < 0)
+    if (r != 0)
         return r;
     snprintf(store->name, sizeof(store->name), "session %" PRId64, row.cells[0].integer);
 
