@@ -3,7 +3,7 @@
 "use strict";
 
 /** @typedef {Record<string, any>} Row */
-/** @typedef {{name: string, title: string, note: string|null, rows: Row[], count: number}} Report */
+/** @typedef {{name: string, title: string, note: string|null, rows: Row[], count: number}} ReportTable */
 
 /** @param {string} id */
 function byId(id) {
@@ -13,9 +13,9 @@ function byId(id) {
 /** What html.c wrote. */
 const data = JSON.parse(byId("data").textContent ?? "");
 
-/** @param {string} name @returns {Report} */
+/** @param {string} name @returns {ReportTable} */
 function reportNamed(name) {
-  return data.reports.find((/** @type {Report} */ report) => report.name === name);
+  return data.reports.find((/** @type {ReportTable} */ report) => report.name === name);
 }
 
 /** @param {string} tag @param {string} className @param {...(Node|string)} children */

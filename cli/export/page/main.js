@@ -33,7 +33,7 @@ function showFigures() {
   const [step] = reportNamed("steps").rows;
   const gpus = reportNamed("gpus").count;
   const figures = [
-    all && [`${Math.round((100 * busy) / all)}%`, `GPU busy, after warm-up${gpus > 1 ? ` (mean of ${gpus} GPUs)` : ""}`],
+    all > 0 && [`${Math.round((100 * busy) / all)}%`, `GPU busy, after warm-up${gpus > 1 ? ` (mean of ${gpus} GPUs)` : ""}`],
     step && [formatDuration(step.median_ns), `median of ${formatCount(step.count)} like steps (${data.method[0].description})`],
     step && [formatDuration(step.p99_ns), "99th percentile"],
     step && [formatCount(step.pieces), "kernels and copies a step"],

@@ -21,7 +21,7 @@ function makeCell(column, row, jumps) {
   return make("td", "", ["pid", "tid", "stream"].includes(column) ? String(value) : formatCount(value));
 }
 
-/** @param {Report} report @param {Jumps} jumps */
+/** @param {ReportTable} report @param {Jumps} jumps */
 function showTable(report, jumps, sortedBy = "", descending = true) {
   const columns = Object.keys(report.rows[0]);
   const numeric = columns.map((column) => report.rows.some((row) => typeof row[column] === "number"));
@@ -48,8 +48,8 @@ function showTable(report, jumps, sortedBy = "", descending = true) {
 
 /** @param {Jumps} jumps */
 function setUpTables(jumps) {
-  /** @type {Report[]} */
-  const reports = data.reports.filter((/** @type {Report} */ report) => report.name !== "advice" && report.count);
+  /** @type {ReportTable[]} */
+  const reports = data.reports.filter((/** @type {ReportTable} */ report) => report.name !== "advice" && report.count);
   const tabs = reports.map((report) => {
     const tab = make("button", "", report.name.replaceAll("-", " "));
     tab.role = "tab";
