@@ -44,9 +44,8 @@ def cost(node, *words):
         with contextlib.suppress(TypeError, OSError):
             peak_mb = memory_mb(job.pid)
         time.sleep(0.005)
-    seconds = time.monotonic() - start
-    finish(job)
-    return seconds, peak_mb
+    assert job.returncode == 0, job.stderr.read().decode()
+    return time.monotonic() - start, peak_mb
 
 
 def reports(node, scale):

@@ -32,13 +32,16 @@ function showFigures() {
   }
   const [step] = reportNamed("steps").rows;
   const gpus = reportNamed("gpus").count;
-  const figures = [
-    all > 0 && [`${Math.round((100 * busy) / all)}%`, `GPU busy, after warm-up${gpus > 1 ? ` (mean of ${gpus} GPUs)` : ""}`],
-    step && [formatDuration(step.median_ns), `median of ${formatCount(step.count)} like steps (${data.method[0].description})`],
-    step && [formatDuration(step.p99_ns), "99th percentile"],
-    step && [formatCount(step.pieces), "kernels and copies a step"],
-  ];
-  byId("figures").append(...figures.filter(Boolean).map(
+  /** @type {string[][]} */
+  const figures = [];
+  if (all) figures.push([`${Math.round((100 * busy) / all)}%`, `GPU busy, after warm-up${gpus > 1 ? ` (mean of ${gpus} GPUs)` : ""}`]);
+  if (step) {
+    figures.push(
+      [formatDuration(step.median_ns), `median of ${formatCount(step.count)} like steps (${data.method[0].description})`],
+      [formatDuration(step.p99_ns), "99th percentile"],
+      [formatCount(step.pieces), "kernels and copies a step"]);
+  }
+  byId("figures").append(...figures.map(
     ([value, label]) => make("div", "", make("b", "", value), make("span", "faint", label))));
   for (const [cause, ns] of causes) {
     if (ns < all / 200) continue;
