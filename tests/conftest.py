@@ -1,9 +1,13 @@
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import Node
+
+# A shell's background job ignores SIGINT, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
