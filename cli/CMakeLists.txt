@@ -6,18 +6,20 @@ add_executable(gpuctl ${formats_source}
   commands/rm.c commands/run.c commands/sessions.c commands/sql.c commands/start.c
   commands/status.c commands/stop.c commands/top.c
   top/moment.c top/screen.c top/tables.c
-  study/inserter.c study/local_store.c study/scope.c study/several.c study/snapshot.c
+  study/inserter.c study/local_store.c study/scope.c study/several.c study/live_copy.c
   study/study.c
   analysis/cause_tables.c analysis/containers.c analysis/counter_tables.c analysis/gap_cpu.c
   analysis/gap_waits.c analysis/idle.c analysis/linking.c analysis/load_devices.c
   analysis/load_host.c analysis/statistics.c analysis/step_costs.c analysis/step_cuts.c analysis/step_kinds.c
-  analysis/steps.c analysis/tables.c analysis/timeline.c
+  analysis/steps.c analysis/tables.c analysis/timeline.c analysis/use_tables.c
   reports/advice.c reports/reports.c
   export/export.c export/html.c export/html_timeline.c export/kineto.c export/nsys.c
   export/perfetto.c export/perfetto_writer.c export/stack_formats.c export/streams.c)
 gpud_embed(gpuctl
   study/filtered_totals.sql study/scope_ranges.sql study/scoped.sql
   analysis/memory_blocks.sql analysis/memory_levels.sql analysis/waste.sql
+  analysis/collective_times.sql reports/collective_totals.sql reports/communication.sql
+  reports/hang.sql reports/open_ranges.sql reports/peers.sql
   reports/api_calls.sql reports/copies.sql reports/delays.sql reports/diagnostics.sql
   reports/diff.sql reports/diff_pairs.sql reports/gaps.sql reports/gpus.sql reports/idle.sql
   reports/kernels.sql reports/kernels_by_range.sql reports/losses.sql reports/memory.sql

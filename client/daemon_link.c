@@ -3,6 +3,7 @@
 #include "client.h"
 #include "cupti/collector.h"
 #include "cupti/library.h"
+#include "cupti/release.h"
 #include "nvtx/revive.h"
 #include "session.h"
 
@@ -24,6 +25,8 @@
 static struct endpoint endpoint;
 static struct ticket ticket; /* its session is 0 unless it is still to be joined */
 static char rank[32];
+static char job[JOB_BYTES];
+static bool opts_out;
 static int socket_fd = -1;
 static struct stat socket_identity;
 static struct frame_reader reader = {.max_bytes = FRAME_REQUEST_MAX_BYTES, .passed_fd = -1};
@@ -83,6 +86,8 @@ static int greet(int connected, bool joining) {
     hello.command = program_invocation_short_name;
     hello.inner_pid = (uint32_t)getpid();
     hello.rank = rank;
+    hello.job = job;
+    hello.opts_out = opts_out;
     hello.joining = joining;
     hello.attached = attached;
     gpud__presence__init(&told);
@@ -167,8 +172,11 @@ static void tell_presence(void) {
     static char told_detail[160];
     char detail[sizeof(told_detail)];
     Gpud__CuptiState state = collector_presence(detail, sizeof(detail));
-    if (socket_fd < 0 || (state == told.cupti && strcmp(detail, told.detail) == 0))
+    uint32_t releases = release_count();
+    if (socket_fd < 0 ||
+        (state == told.cupti && releases == told.releases && strcmp(detail, told.detail) == 0))
         return;
+    told.releases = releases;
     told.cupti = state;
     told.detail = memcpy(told_detail, detail, sizeof(detail));
     send_message(MESSAGE(PRESENCE, presence, &told), -1);
@@ -277,6 +285,8 @@ void daemon_link_start(void) {
     library_set_supplier(fetch_cupti);
     const char *own_rank = environment_rank();
     snprintf(rank, sizeof(rank), "%s", own_rank ? own_rank : "");
+    environment_job(job);
+    opts_out = environment_is_off(environment_get(ENV_WATCH));
     join_from_environment();
     if (!session_id())
         client.mode = CLIENT_IDLE;

@@ -1,8 +1,8 @@
 # The part of the store that gpuctl uses too.
 add_library(store STATIC store/catalogue.c store/database.c store/functions.c
   store/percentile.c store/reader.c store/schema.c)
-gpud_embed(store store/samples.sql store/schema.sql store/views.sql store/work_columns.sql
-  store/work_joins.sql)
+gpud_embed(store store/ranks.sql store/samples.sql store/schema.sql store/unfinished.sql
+  store/views.sql store/work_columns.sql store/work_joins.sql)
 target_include_directories(store PUBLIC store)
 target_link_libraries(store PUBLIC proto dep::sqlite3)
 

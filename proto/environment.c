@@ -49,10 +49,48 @@ const char *environment_get(const char *name) {
 }
 
 const char *environment_rank(void) {
-    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                            "SLURM_PROCID"};
+    static const char *const variables[] = {"RANK",         "OMPI_COMM_WORLD_RANK",
+                                            "PMIX_RANK",    "PMI_RANK",
+                                            "SLURM_PROCID", "JOB_COMPLETION_INDEX"};
     const char *value = NULL;
     for (size_t i = 0; i < ARRAY_SIZE(variables) && !value; i++)
         value = environment_get(variables[i]);
     return value;
+}
+
+static const char *get_or_empty(const char *name) {
+    const char *value = environment_get(name);
+    return value ? value : "";
+}
+
+void environment_job(char job[JOB_BYTES]) {
+    static const char *const variables[] = {"GPUD_JOB",
+                                            "SLURM_JOB_ID",
+                                            "TORCHELASTIC_RUN_ID",
+                                            "PMIX_NAMESPACE",
+                                            "OMPI_MCA_ess_base_jobid",
+                                            "PMI_JOBID"};
+    for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+        snprintf(job, JOB_BYTES, "%s", get_or_empty(variables[i]));
+        /* That is torchrun's id when it is given none. */
+        if (*job && strcmp(job, "none") != 0)
+            return;
+    }
+    const char *address = get_or_empty("MASTER_ADDR");
+    const char *host = get_or_empty("HOSTNAME");
+    const char *dash = strrchr(host, '-');
+    *job = '\0';
+    if (*address)
+        snprintf(job, JOB_BYTES, "%.80s:%.8s", address, get_or_empty("MASTER_PORT"));
+    /* The pods of an indexed Kubernetes job are named JOB-INDEX. */
+    else if (dash && dash[1] && strcmp(dash + 1, get_or_empty("JOB_COMPLETION_INDEX")) == 0)
+        snprintf(job, JOB_BYTES, "%.*s", (int)(dash - host), host);
+}
+
+bool environment_is_off(const char *value) {
+    static const char *const words[] = {"off", "0", "no", "false"};
+    for (size_t i = 0; value && i < ARRAY_SIZE(words); i++)
+        if (strcasecmp(value, words[i]) == 0)
+            return true;
+    return false;
 }

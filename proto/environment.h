@@ -1,6 +1,12 @@
 /* Environment variables, for code that may run on a thread of ours in someone else's process. */
 #pragma once
 
+#include <stdbool.h>
+
+#define JOB_BYTES 96
+/* A process that has this off is left alone by watch. */
+#define ENV_WATCH "GPUD_WATCH"
+
 /* secure_getenv, or after environment_freeze a look into the copy. */
 const char *environment_get(const char *name);
 /* Copies the environment, once. getenv can crash while another thread calls setenv, and a program
@@ -9,3 +15,7 @@ void environment_freeze(void);
 
 /* This process's rank, as its launcher put it in the environment, or NULL. */
 const char *environment_rank(void);
+/* Likewise a label that all ranks of its job share, or "". */
+void environment_job(char job[JOB_BYTES]);
+/* Whether a variable's value, which may be NULL, says "off". */
+bool environment_is_off(const char *value);

@@ -33,7 +33,9 @@ enum record_type {
     RECORD_CLOCK,
     RECORD_DIAGNOSTIC,
     RECORD_GAP,
-    RECORD_GRAPH, /* a record_work alone */
+    RECORD_GRAPH,  /* a record_work alone */
+    RECORD_TARGET, /* a record_work with only a launch's kernel, stream and correlation id */
+    RECORD_UNFINISHED,
     RECORD_TYPE_COUNT
 };
 
@@ -190,6 +192,12 @@ struct record_memory {
     };
 };
 
+/* Work that CUPTI has handed over before its end, and so without times. */
+struct record_unfinished {
+    struct record_work work;
+    uint8_t type_of_work;
+};
+
 enum label_subject {
     LABEL_THREAD_SYSTEM, /* the kernel's name for it, which a LABEL_THREAD overrides */
     LABEL_THREAD,
@@ -251,6 +259,7 @@ union record {
     struct record_work work;
     struct record_kernel kernel;
     struct record_memory memory;
+    struct record_unfinished unfinished;
     struct record_label label;
     struct record_device device;
     struct record_clock clock;

@@ -2,7 +2,8 @@
 
 #include <strings.h>
 
-extern const char scope_ranges_sql[], memory_blocks_sql[], memory_levels_sql[], waste_sql[];
+extern const char scope_ranges_sql[], memory_blocks_sql[], memory_levels_sql[], waste_sql[],
+    collective_times_sql[];
 
 #define SPREAD "count, total_ns, min_ns, median_ns, p99_ns, max_ns"
 #define STEP                                                                                     \
@@ -27,6 +28,12 @@ const struct analysis_table analysis_tables[] = {
      "pid, process_id, device, stream, count, total_ns, busy_ns, kernel_busy_ns, copy_busy_ns, "
      "start_ns, end_ns",
      fill_stream_use},
+    {"communication",
+     "pid, process_id, device, communication_ns, exposed_ns, compute_ns, start_ns, end_ns",
+     fill_communication},
+    {"collective_times",
+     "operation, communicator, bytes, pid, process_id, rank, start_ns, range_id, gpu_ns",
+     .sql = collective_times_sql},
     {"range_counters", COUNTERS, fill_range_counters},
     {"kernel_counters", COUNTERS, fill_kernel_counters},
     {"gpu_time",

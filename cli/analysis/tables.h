@@ -27,7 +27,9 @@ const struct analysis_table *tables_find(const char *name);
 
 /* statistics.c */
 table_filler fill_kernel_stats, fill_range_stats, fill_range_kernels, fill_call_stats,
-    fill_copy_stats, fill_delay_stats, fill_gpu_use, fill_stream_use;
+    fill_copy_stats, fill_delay_stats;
+/* use_tables.c */
+table_filler fill_gpu_use, fill_stream_use, fill_communication;
 /* cause_tables.c */
 table_filler fill_gpu_time, fill_gaps, fill_step_method, fill_step_kinds, fill_steps,
     fill_step_outliers;

@@ -5,7 +5,8 @@
 extern const char kernels_sql[], ranges_sql[], kernels_by_range_sql[], api_calls_sql[],
     copies_sql[], delays_sql[], gpus_sql[], streams_sql[], idle_sql[], gaps_sql[], memory_sql[],
     memory_peak_sql[], steps_sql[], step_times_sql[], outliers_sql[], losses_sql[],
-    diagnostics_sql[], gpu_samples_sql[], counters_by_range_sql[], counters_by_kernel_sql[];
+    diagnostics_sql[], gpu_samples_sql[], counters_by_range_sql[], counters_by_kernel_sql[],
+    collective_totals_sql[], communication_sql[], peers_sql[], hang_sql[], open_ranges_sql[];
 
 #define EXACT "Percentiles are exact."
 #define CPU_ESTIMATE "CPU times are estimates, from samples 50 ms apart."
@@ -40,10 +41,22 @@ const struct report reports[] = {
     {"counters-by-kernel", "Counters by kernel", counters_by_kernel_sql, BLENDS},
     {"api-calls", "CUDA calls", api_calls_sql, EXACT},
     {"copies", "Copies and memsets", copies_sql, EXACT},
+    {"peers", "Copies between GPUs", peers_sql,
+     "NCCL moves most data in its kernels, and that is not here."},
+    {"collectives", "NCCL's calls", collective_totals_sql,
+     "A kernel's time takes in its wait for the other ranks."},
+    {"communication", "Communication that compute does not hide", communication_sql,
+     "That is NCCL's kernels and copies between GPUs, while no other kernel of the process runs.",
+     .overview_rows = 8},
     {"delays", "Delay from launch to start", delays_sql,
      EXACT " A long delay is a full queue, and a few us an empty one."},
     {"memory", "Device memory over time", memory_sql, SINCE_START, "memory-peak"},
     {"memory-peak", "Device memory at its peak, by range", memory_peak_sql, SINCE_START},
+    {"hang", "Launches that never finished", hang_sql,
+     "A stream runs its launches in order. An unconfirmed one may have finished, with its record "
+     "lost.",
+     "open-ranges"},
+    {"open-ranges", "Ranges that never ended", open_ranges_sql},
     {"losses", "Losses", losses_sql, .overview_rows = 20},
     {"warnings", "Warnings", diagnostics_sql, .overview_rows = 20},
     {NULL},

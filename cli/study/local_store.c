@@ -1,6 +1,6 @@
 #include "local_store.h"
 
-#include "snapshot.h"
+#include "live_copy.h"
 
 #include <inttypes.h>
 
@@ -24,7 +24,7 @@ int local_store_open(struct local_store *store, const struct arguments *argument
     snprintf(store->name, sizeof(store->name), "session %" PRId64, row.cells[0].integer);
 
     if (trace_sealed_fd(trace) < 0) {
-        store->fd = snapshot_take(trace, failure);
+        store->fd = live_copy_take(trace, failure);
         store->live = row.cells[1].integer;
     }
     /* It may have been sealed meanwhile, and the copy is then of two different moments. */

@@ -1,5 +1,5 @@
-/* A trace as a database that this process can open: a file, a sealed session, or else a snapshot.
- */
+/* A trace as a database that this process can open: a file, a sealed session, or else a copy of a
+ * live one. */
 #pragma once
 
 #include "trace.h"

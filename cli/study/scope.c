@@ -32,6 +32,8 @@ static const struct {
     {"api_calls", "NULL", "start_ns", "NULL", "range_id"},
     {"syncs", "NULL", "start_ns", "NULL", "range_id"},
     {"ranges", "NULL", "start_ns", "coalesce(end_ns, 1 << 62)", "id"},
+    {"collectives", "NULL", "start_ns", "NULL", "range_id"},
+    {"unfinished", "coalesce(device, -1)", "NULL", "NULL", "range_id"},
     {"marks", "NULL", "time_ns", "NULL"},
     {"counters", "NULL", "time_ns", "NULL"},
     {"cpu_use", "NULL", "start_ns", "end_ns"},
@@ -41,6 +43,7 @@ static const struct {
     {"losses", "NULL", "start_ns", "coalesce(end_ns, 1 << 62)"},
     {"diagnostics", "NULL", "NULL", "NULL"},
     {"streams", "coalesce(device, -1)", "NULL", "NULL"},
+    {"process_devices", "device", "NULL", "NULL"},
     {"threads", "NULL", "NULL", "NULL"},
     {"processes", "NULL", "NULL", "NULL"},
 };

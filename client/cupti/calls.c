@@ -93,6 +93,7 @@ static CUpti_SubscriberHandle subscriber;
 static atomic_int captures;
 static atomic_bool saw_graph;
 static _Atomic enum call_selection selected;
+static atomic_bool naming_targets;
 
 /* A call between its two callbacks. A runtime call has driver calls inside it. */
 struct open_call {
@@ -146,9 +147,8 @@ static void begin_call(struct caller *caller, struct open_call *call,
     caller->last_launch_id = launch_id;
 }
 
-COLD static uint32_t waiting_stream(const CUpti_CallbackData *data) {
+COLD static uint32_t stream_id(const CUpti_CallbackData *data, CUstream stream) {
     BORROW_THREAD();
-    CUstream stream = stream_of_wait(data->functionParams);
     bool per_thread = strstr(data->functionName, "_ptsz") != NULL;
     uint32_t id;
     return cupti.cuptiGetStreamIdEx(data->context, stream, per_thread, &id) == CUPTI_SUCCESS
@@ -167,7 +167,7 @@ static int64_t finish_call(struct open_call *call, const CUpti_CallbackData *dat
     int64_t end_ns = recorder_now(recorder);
     if (result == 0 &&
         (call->record.role == CALL_SYNC_STREAM || call->record.role == CALL_STREAM_WAIT))
-        call->record.stream = waiting_stream(data);
+        call->record.stream = stream_id(data, stream_of_wait(data->functionParams));
     struct text text = text_of_hot(data->functionName);
     uint16_t name = recorder_name(recorder, NAME_MAIN, &text);
     union record *record = recorder_claim(recorder, RECORD_CALL);
@@ -179,6 +179,20 @@ static int64_t finish_call(struct open_call *call, const CUpti_CallbackData *dat
     record->call.end_ns = end_ns;
     recorder_publish(recorder);
     return end_ns;
+}
+
+/* CUPTI names a kernel only once it has ended, and takes that with it if the process is killed. */
+COLD static void record_target(const struct call_family *family, const CUpti_CallbackData *data,
+                               uint64_t correlation_id) {
+    AUTO_LEAVE struct recorder *recorder = captures ? NULL : recorder_enter(LOSS_METADATA);
+    if (!recorder)
+        return;
+    struct text name = text_of(family->stream_of == stream_of_graph ? NULL : data->symbolName);
+    union record record = {.work = {RECORD_TARGET, .correlation_id = correlation_id}};
+    record.work.stream =
+        family->stream_of ? stream_id(data, family->stream_of(data->functionParams)) : UNKNOWN_ID;
+    record.work.name = recorder_name(recorder, NAME_MAIN, &name);
+    recorder_write(recorder, &record);
 }
 
 static void end_capture(void) {
@@ -230,6 +244,8 @@ static void on_driver_call(const struct call_family *family, const CUpti_Callbac
     gate_note_exit(finish_call(&caller->driver_call, data, (int)result));
     if (family->stream_of && result == CUDA_SUCCESS)
         note_stream(data->context, family->stream_of(data->functionParams), recorded);
+    if (naming_targets && recorded && family->effect == EFFECT_LAUNCH && result == CUDA_SUCCESS)
+        record_target(family, data, caller->driver_call.record.correlation_id);
     if (family->effect > EFFECT_LAUNCH)
         apply_effect(family->effect, result);
     if ((family->stream_of == stream_of_graph || family->effect == EFFECT_END_CAPTURE) &&
@@ -357,6 +373,10 @@ bool calls_select(enum call_selection selection) {
     CUptiResult runtime =
         select_in(CUPTI_CB_DOMAIN_RUNTIME_API, runtime_callbacks, selection == CALLS_ALL);
     return library_check(driver != CUPTI_SUCCESS ? driver : runtime, "cuptiEnableCallback");
+}
+
+void calls_name_targets(bool wanted) {
+    naming_targets = wanted;
 }
 
 bool calls_any_capture(void) {

@@ -15,7 +15,9 @@ enum call_selection {
 /* Both say in the trace what failed. */
 bool calls_subscribe(void);
 bool calls_select(enum call_selection selection);
-/* Only while no kind of record has been enabled. */
+/* Whether each launch also gets a RECORD_TARGET. */
+void calls_name_targets(bool wanted);
+/* Only while no kind of record is enabled. */
 void calls_unsubscribe(void);
 
 /* Whether a stream capture is known to be going on. */

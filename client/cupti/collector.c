@@ -9,6 +9,7 @@
 #include "ranges.h"
 #include "records.h"
 #include "release.h"
+#include "rival.h"
 #include "skew.h"
 #include "stream_names.h"
 #include "window.h"
@@ -40,6 +41,7 @@ enum event_kind {
     EVENT_CUDA_READY,
     EVENT_END,
     EVENT_CUPTI_GONE,
+    EVENT_RIVAL, /* another profiler is about to subscribe */
     EVENT_EXIT
 };
 
@@ -65,6 +67,20 @@ static void collect(void) {
         devices_recorded = driver_record_devices();
     clock_read(&unused);
     buffers_flush();
+}
+
+/* While one piece of work does not end, CUPTI keeps back all that shares its buffer, and a SIGKILL
+ * would lose that. Forcing it out says which is stuck, at the price of that one's times. */
+static void force_if_stalled(void) {
+    static int64_t oldest_ns, oldest_since_ns;
+    int64_t held_ns = buffers_held_since_ns();
+    if (held_ns != oldest_ns)
+        oldest_since_ns = monotonic_ns();
+    oldest_ns = held_ns;
+    if (held_ns && monotonic_ns() - oldest_since_ns >= options.stall_ms * NS_PER_MS) {
+        oldest_since_ns = monotonic_ns();
+        buffers_force();
+    }
 }
 
 /* Gets back all that was launched until now, if it ends within `drain_ns`. */
@@ -116,6 +132,7 @@ static void start_tracing(bool from_first_call) {
     stream_names_reset();
     if (!calls_select(options.all_api_calls ? CALLS_ALL : CALLS_ESSENTIAL))
         recorder_gap(LOSS_API_CALL, REASON_CUPTI_FAILED, monotonic_ns(), 0);
+    calls_name_targets(options.stall_ms != 0);
     buffers_begin();
     records_enable();
     records_choose_graphs(options.whole_graphs, from_first_call);
@@ -135,6 +152,8 @@ static bool start_cupti(void) {
     if (!library_load())
         return false;
     watch_exit(EXIT_STEP_LOADED);
+    if (options.give_way)
+        rival_intercept();
     if (!calls_subscribe())
         return false;
     if (buffers_register())
@@ -183,6 +202,20 @@ static enum state after_cupti_failed(void) {
     return STATE_FAILED;
 }
 
+/* Finalizing would have to wait for a safe moment, and the other profiler cannot. So CUPTI goes to
+ * it still running, with nothing of ours in it. */
+static void hand_over(void) {
+    int64_t since_ns = buffers_held_since_ns();
+    recorder_gap(LOSS_DEVICE_RECORD, REASON_REFUSED, since_ns ? since_ns : monotonic_ns(), 0);
+    recorder_diagnose(SEVERITY_WARNING, "GPU work is not traced from here on: gpud gave way to "
+                                        "a profiler that the program started");
+    records_disable();
+    buffers_force();
+    window_clear();
+    calls_unsubscribe();
+    buffers_abandon();
+}
+
 /* `drain_ns` is for EVENT_END and EVENT_EXIT. */
 static enum state next_state(enum event_kind event, int64_t drain_ns) {
     enum state now = state;
@@ -197,6 +230,10 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
     case STATE_TRACING:
         if (event == EVENT_CUPTI_GONE)
             return after_cupti_failed();
+        if (event == EVENT_RIVAL) {
+            hand_over();
+            return STATE_FAILED;
+        }
         if (event == EVENT_END) {
             profiler_calls_count = false;
             window_close();
@@ -217,11 +254,15 @@ static enum state next_state(enum event_kind event, int64_t drain_ns) {
             return state;
         release_cancel();
         if (event == EVENT_BEGIN) {
+            if (options.give_way)
+                rival_intercept();
             start_tracing(false);
             return STATE_TRACING;
         }
         if (event == EVENT_EXIT)
             return STATE_EXITING;
+        if (event == EVENT_RIVAL)
+            hand_over();
         buffers_abandon();
         return STATE_OFF;
     default:
@@ -284,6 +325,8 @@ int64_t collector_tick(void) {
         collect();
     else if (state == STATE_HELD)
         release_tick();
+    if (state == STATE_TRACING && options.stall_ms)
+        force_if_stalled();
     pthread_mutex_unlock(&lock);
     if (waited_for_cuda && !injected)
         return WAITING_TICK_NS;
@@ -327,6 +370,17 @@ void collector_on_profiler_call(bool start) {
         window_open();
     else
         window_close();
+}
+
+int collector_on_rival(int (*subscribe)(void *context), void *context) {
+    BORROW_THREAD();
+    bool locked = state != STATE_FORKED && lock_for_application();
+    if (locked && options.give_way)
+        handle(EVENT_RIVAL, 0);
+    int result = subscribe(context);
+    if (locked)
+        pthread_mutex_unlock(&lock);
+    return result;
 }
 
 void collector_on_fatal_error(void) {

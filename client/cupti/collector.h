@@ -27,4 +27,8 @@ void collector_on_call_exit(bool launched, bool synchronised);
 void collector_on_profiler_call(bool start);
 void collector_on_fatal_error(void);
 
+/* From another profiler's thread. If the session is one that gives way, it does so first. Returns
+ * what `subscribe` does, which no new session can get in front of. */
+int collector_on_rival(int (*subscribe)(void *context), void *context);
+
 void collector_after_fork(void);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #define CUPTI_FUNCTIONS(X)               \
+    X(cuptiActivityDisable)              \
     X(cuptiActivityEnable)               \
     X(cuptiActivityFlushAll)             \
     X(cuptiActivityGetNextRecord)        \

@@ -184,6 +184,12 @@ bool records_all_enabled(void) {
     return !memchr(enabled, false, WHOLE_GRAPHS);
 }
 
+void records_disable(void) {
+    for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+        if (enabled[i])
+            cupti.cuptiActivityDisable(families[i].kind);
+}
+
 void records_forget_enabled(void) {
     memset(enabled, 0, sizeof(enabled));
     presumed_count = 0;
@@ -256,11 +262,14 @@ static void keep(struct decoding *decoding, const struct family *family, struct 
     if (!timed) {
         pool_lose(recorder_pool(decoding->recorder), family->loss,
                   decoding->forced ? REASON_UNFINISHED : REASON_CUPTI_DROPPED, 1);
-        return;
-    }
-    /* An allocation is timed on the host. */
-    if (work->type != RECORD_ALLOCATION)
+        if (!decoding->forced)
+            return;
+        decoded->record.unfinished.type_of_work = work->type;
+        work->type = RECORD_UNFINISHED;
+    } else if (work->type != RECORD_ALLOCATION) {
+        /* An allocation is timed on the host. */
         skew_correct(work);
+    }
     /* The name is hashed each time: its address can be reused when modules are reloaded. */
     struct text name = text_of(decoded->name);
     work->name = recorder_name(decoding->recorder, NAME_MAIN, &name);

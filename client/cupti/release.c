@@ -43,13 +43,16 @@ static _Atomic int64_t next_watch_ns;
 static _Atomic int64_t aimed_at_ns;
 static int aimed_attempts;
 static int64_t backoff_ns;
-static int releases;
+static atomic_uint releases;
+static int rationed_releases;
+static bool is_rationed;
 static _Atomic(const char *) obstacle = "";
 static _Atomic pid_t restless_tid; /* or QUIET_TOO_LATE */
 
 void release_request(bool always) {
-    int doublings = MIN((releases - PROMPT_RELEASES) / RELEASES_TO_DOUBLE, MAX_DOUBLINGS);
-    bool waits = !always && releases >= PROMPT_RELEASES;
+    int doublings = MIN((rationed_releases - PROMPT_RELEASES) / RELEASES_TO_DOUBLE, MAX_DOUBLINGS);
+    is_rationed = !always;
+    bool waits = is_rationed && rationed_releases >= PROMPT_RELEASES;
     next_watch_ns = waits ? monotonic_ns() + (FIRST_PAUSE_NS << doublings) : 0;
     backoff_ns = FIRST_BACKOFF_NS;
     aimed_attempts = 0;
@@ -158,7 +161,12 @@ bool release_attempt(void) {
     if (why)
         put_off(why);
     releases += !why;
+    rationed_releases += !why && is_rationed;
     return !why;
+}
+
+unsigned release_count(void) {
+    return releases;
 }
 
 void release_obstacle(char *text, size_t size) {

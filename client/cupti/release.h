@@ -9,13 +9,14 @@
  * comes to rest. Otherwise it lets them go, and the next attempt comes later. CUPTI stays on
  * meanwhile, and a new session reuses it.
  *
- * All but release_is_due and release_obstacle are called under the collector's lock. */
+ * All but release_is_due, release_count and release_obstacle are called under the collector's lock.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* `always` is for a release that must not be rationed. */
+/* `always` is for a release that is not rationed, and leaves the ration as it is. */
 void release_request(bool always);
 void release_cancel(void);
 /* Schedules the attempts. */
@@ -25,5 +26,6 @@ void release_tick(void);
 bool release_is_due(bool synchronised);
 /* Returns whether CUPTI is gone. */
 bool release_attempt(void);
+unsigned release_count(void);
 /* Why CUPTI is still there. */
 void release_obstacle(char *text, size_t size);

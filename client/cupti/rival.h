@@ -1,6 +1,9 @@
-/* Another profiler that holds CUPTI in this process. */
+/* Other profilers in this process. CUPTI has one subscriber, and torch.profiler, refused once,
+ * never records again. Both calls are made under the collector's lock, with CUPTI loaded. */
 #pragma once
 
-/* After CUPTI has refused our subscription: names it in the session's diagnostics, as well as the
- * libraries that are loaded allow. */
+/* Says in the trace who holds CUPTI, and what to do about it. */
 void rival_report(void);
+/* Has a framework's profiler call collector_on_rival before it subscribes, through its library's
+ * table of imports. The trace names a profiler for which that cannot be done. */
+void rival_intercept(void);

@@ -3,7 +3,7 @@
 #include "client.h"
 #include "cupti/stream_names.h"
 #include "labels.h"
-#include "payload.h"
+#include "nccl.h"
 
 #include <nvtx3/nvToolsExtCuda.h>
 #include <nvtx3/nvToolsExtCudaRt.h>
@@ -160,6 +160,26 @@ static int domain_push(struct domain *domain, const nvtxEventAttributes_t *attri
     return NVTX_NO_PUSH_POP_TRACKING;
 }
 
+__attribute__((noinline)) static void
+push_unregistered_nccl(const nvtxEventAttributes_t *attributes) {
+    struct text_buffer name_buffer;
+    struct payload_buffer payload_buffer;
+    struct call call = {.attributes = attributes};
+    struct event event = {0};
+    read_attributes(&call, &name_buffer, &event);
+    nccl_describe(call.payloads, &payload_buffer, &event);
+    ranges_push(NULL, &event);
+}
+
+/* NCCL has no domain if it made that before we came. */
+static int domain_push_from_nccl(struct domain *domain, const nvtxEventAttributes_t *attributes) {
+    if (domain || !attributes)
+        return domain_push(domain, attributes);
+    if (client_mode() == CLIENT_RECORDING)
+        push_unregistered_nccl(attributes);
+    return NVTX_NO_PUSH_POP_TRACKING;
+}
+
 static int push_ex(const nvtxEventAttributes_t *attributes) {
     return domain_push(NULL, attributes);
 }
@@ -310,7 +330,7 @@ bool nvtx_is_hook(void (*function)(void)) {
     for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
         if (hooks[i].function == function)
             return true;
-    return false;
+    return function == (NvtxFunctionPointer)domain_push_from_nccl;
 }
 
 bool nvtx_is_taken(const void *callbacks) {
@@ -322,19 +342,22 @@ bool nvtx_is_taken(const void *callbacks) {
     return false;
 }
 
-void nvtx_install_in(const void *callbacks) {
+void nvtx_install_in(const void *callbacks, bool of_nccl) {
     /* Backwards, so that in a running thread no range begins whose end is not heard yet. */
     for (size_t i = ARRAY_SIZE(hooks); i > 0; i--) {
         NvtxFunctionPointer *slot = slot_of(callbacks, &hooks[i - 1]);
+        NvtxFunctionPointer function = hooks[i - 1].function;
+        if (of_nccl && function == (NvtxFunctionPointer)domain_push)
+            function = (NvtxFunctionPointer)domain_push_from_nccl;
         if (slot)
-            __atomic_store_n(slot, hooks[i - 1].function, __ATOMIC_RELEASE);
+            __atomic_store_n(slot, function, __ATOMIC_RELEASE);
     }
 }
 
 void nvtx_install(void *get_export_table) {
     const void *callbacks = ((NvtxGetExportTableFunc_t)get_export_table)(NVTX_ETID_CALLBACKS);
     if (callbacks)
-        nvtx_install_in(callbacks);
+        nvtx_install_in(callbacks, false);
 }
 
 void nvtx_install_extension(void *module_info) {

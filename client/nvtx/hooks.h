@@ -10,7 +10,7 @@ void nvtx_install(void *get_export_table);
 void nvtx_install_extension(void *module_info);
 
 /* For a copy that will not call in: see revive.h. `callbacks` is an NvtxExportTableCallbacks. */
-void nvtx_install_in(const void *callbacks);
+void nvtx_install_in(const void *callbacks, bool of_nccl);
 /* Whether another tool has filled its table. It must have finished initialising. */
 bool nvtx_is_taken(const void *callbacks);
 bool nvtx_is_hook(void (*function)(void));

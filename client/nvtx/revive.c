@@ -55,6 +55,7 @@ static bool told; /* this session, that ranges may be missing */
 struct look {
     size_t wanted; /* which object, in load order */
     size_t passed;
+    bool in_nccl;
     int pagemap;
     int memory;
     const char *lack; /* why ranges may be missing */
@@ -118,7 +119,7 @@ static void revive_settled(const NvtxExportTableCallbacks *callbacks, struct loo
     if (nvtx_is_taken(callbacks))
         look->lack = other_tool;
     else
-        nvtx_install_in(callbacks);
+        nvtx_install_in(callbacks, look->in_nccl);
 }
 
 static void revive(struct copy *copy, struct look *look) {
@@ -126,7 +127,7 @@ static void revive(struct copy *copy, struct look *look) {
     unsigned state = COPY_FRESH;
     if (environment == NAMES_NO_TOOL &&
         atomic_compare_exchange_strong(&copy->state, &state, COPY_STARTED)) {
-        nvtx_install_in(&copy->callbacks);
+        nvtx_install_in(&copy->callbacks, look->in_nccl);
         clear_tables(&copy->callbacks);
         copy->state = COPY_COMPLETE;
     } else if (copy->state == COPY_COMPLETE) {
@@ -173,6 +174,7 @@ static int scan_wanted_object(struct dl_phdr_info *object, size_t size, void *co
     struct look *look = context;
     if (look->passed++ != look->wanted)
         return 0;
+    look->in_nccl = strncmp(basename(object->dlpi_name), "libnccl.so", strlen("libnccl.so")) == 0;
     const ElfW(Phdr) *end = object->dlpi_phdr + object->dlpi_phnum;
     uintptr_t read_only_end = 0;
     for (const ElfW(Phdr) *s = object->dlpi_phdr; s < end; s++)
@@ -260,6 +262,7 @@ static bool look_at_all(void) {
     /* An object at a time, so that the application never waits long for the loader. */
     for (; memory >= 0 && loaded_visit(scan_wanted_object, &look); look.wanted++)
         look.passed = 0;
+    look.in_nccl = false;
     revive_shared_library(&look);
 
     if (look.lack && !told)

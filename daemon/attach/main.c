@@ -1,5 +1,6 @@
 /* gpud-attach: see helper.h. */
 #include "borrow.h"
+#include "environment.h"
 #include "examine.h"
 #include "frame.h"
 #include "handover.h"
@@ -7,8 +8,21 @@
 #include "permission.h"
 
 #include <signal.h>
+#include <string.h>
 
 #define EXCHANGE_NS (5 * NS_PER_S)
+
+static bool opts_out(const Gpud__AttachJob *job) {
+    char path[48];
+    snprintf(path, sizeof(path), "/proc/%u/environ", job->pid);
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    AUTO_FREE char *entry = NULL;
+    size_t size = 0;
+    while (file && getdelim(&entry, &size, '\0', file) > 0)
+        if (strncmp(entry, ENV_WATCH "=", strlen(ENV_WATCH "=")) == 0)
+            return environment_is_off(entry + strlen(ENV_WATCH "="));
+    return false;
+}
 
 /* Returns the daemon's end of the target's connection, or a negative errno; or 0 for `examine`. */
 static int attach(struct target *target, const Gpud__AttachJob *job, Gpud__AttachResult *result,
@@ -16,6 +30,8 @@ static int attach(struct target *target, const Gpud__AttachJob *job, Gpud__Attac
     AUTO_HANDOVER struct handover handover = NO_HANDOVER;
     struct loan loan = {0};
     struct stub_parameters *parameters = &loan.planting.parameters;
+    if (job->for_watch && opts_out(job))
+        return fail(failure, -ECANCELED, "has " ENV_WATCH "=off");
     int r = handover_prepare(&handover, target, parameters, failure);
     if (r == 0)
         r = borrow_thread(target, job, &loan, failure);

@@ -174,6 +174,7 @@ static int start_helper(struct job *job) {
     message.gid = order->caller.gid;
     message.admin = order->caller.admin;
     message.examine = order->examine;
+    message.for_watch = order->for_watch;
     /* An empty socket takes this at once. */
     int r = frame_send(job->channel, MESSAGE(ATTACH_JOB, attach_job, &message),
                        order->process.pidfd, monotonic_ns());

@@ -9,6 +9,7 @@ struct attach_order {
     struct peer caller;         /* its pidfd is not used */
     struct process_ref process; /* taken over */
     bool examine;
+    bool for_watch;
     /* Is called once, never from inside attach_begin. After a code of 0, other than for `examine`,
      * the process is connected; `tid` is then 0 if it needed no attach. */
     void (*done)(void *context, const Gpud__AttachResult *result);

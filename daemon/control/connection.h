@@ -50,6 +50,10 @@ struct connection {
     char command[64];
     pid_t inner_pid;
     int64_t rank;
+    char job[JOB_BYTES];
+    bool opts_out;
+    bool joining; /* a session from its environment, which it has yet to name */
+    uint32_t releases;
     Gpud__CuptiState cupti;
     char cupti_detail[160];
 

@@ -57,6 +57,8 @@ static void describe(const struct member *member, const char *command, int64_t s
     if (connection) {
         facts.inner_pid = connection->inner_pid;
         facts.rank = connection->rank;
+        if (!*facts.job)
+            memcpy(facts.job, connection->job, sizeof(facts.job));
         command = command && *command ? command : connection->command;
     }
     if (command && *command)

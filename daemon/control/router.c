@@ -8,6 +8,9 @@
 #include "requests.h"
 #include "supply.h"
 
+#include <ctype.h>
+#include <string.h>
+
 static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
     if (hello->version < 1 || hello->version > PROTOCOL_VERSION) {
         connection_reject(connection, -EPROTONOSUPPORT,
@@ -21,6 +24,13 @@ static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
     connection->attached = connection->adopted || hello->attached;
     connection->inner_pid = (pid_t)MIN(hello->inner_pid, INT_MAX);
     snprintf(connection->command, sizeof(connection->command), "%s", hello->command);
+    /* It goes into the names of files. */
+    snprintf(connection->job, sizeof(connection->job), "%s", hello->job);
+    for (char *at = connection->job; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("._:@-", *at))
+            *at = '_';
+    connection->opts_out = hello->opts_out;
+    connection->joining = hello->joining;
     char *end;
     long long rank = strtoll(hello->rank, &end, 10);
     connection->rank = end != hello->rank && !*end && rank >= 0 ? rank : -1;
@@ -39,6 +49,7 @@ static bool route_traced(struct connection *connection, Gpud__Message **message,
     const Gpud__Message *m = *message;
     switch (m->body_case) {
     case GPUD__MESSAGE__BODY_JOIN:
+        connection->joining = false;
         members_on_join(connection, m->join, take_fd(passed_fd));
         return true;
     case GPUD__MESSAGE__BODY_READY:
@@ -58,6 +69,7 @@ static bool route_traced(struct connection *connection, Gpud__Message **message,
         return true;
     case GPUD__MESSAGE__BODY_PRESENCE:
         connection->cupti = m->presence->cupti;
+        connection->releases = m->presence->releases;
         snprintf(connection->cupti_detail, sizeof(connection->cupti_detail), "%s",
                  m->presence->detail);
         return true;

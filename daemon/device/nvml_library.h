@@ -14,6 +14,7 @@
     X(nvmlDeviceGetCount_v2)                      \
     X(nvmlDeviceGetHandleByIndex_v2)              \
     X(nvmlDeviceGetUUID)                          \
+    X(nvmlDeviceGetMigDeviceHandleByIndex)        \
     X(nvmlDeviceGetName)                          \
     X(nvmlDeviceGetComputeRunningProcesses_v3)    \
     X(nvmlDeviceGetGraphicsRunningProcesses_v3)   \

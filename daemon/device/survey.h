@@ -5,6 +5,7 @@
 #include "samples.h"
 
 #define MAX_GPU_PROCESSES 4096
+#define MAX_GPU_INSTANCES 8
 #define SURVEY_PATIENCE_S 10
 
 struct gpu_process {
@@ -21,6 +22,7 @@ struct survey {
     int cuda_version; /* as 13000 for 13.0 */
     unsigned gpu_count;
     char uuids[MAX_GPUS][GPU_UUID_BYTES];
+    char instance_uuids[MAX_GPUS][MAX_GPU_INSTANCES][GPU_UUID_BYTES]; /* under MIG */
     size_t process_count;
     struct gpu_process processes[MAX_GPU_PROCESSES];
 };

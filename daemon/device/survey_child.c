@@ -15,6 +15,11 @@ static void list_all(struct survey *survey) {
                         survey->error))
             continue;
         nvml.nvmlDeviceGetUUID(device, survey->uuids[i], GPU_UUID_BYTES);
+        for (unsigned j = 0; j < MAX_GPU_INSTANCES; j++) {
+            nvmlDevice_t instance;
+            if (!NVML_CALL(nvmlDeviceGetMigDeviceHandleByIndex, device, j, &instance))
+                nvml.nvmlDeviceGetUUID(instance, survey->instance_uuids[i][j], GPU_UUID_BYTES);
+        }
         survey_add_users(survey, i, users, nvml_list_users(device, users, survey->error));
     }
 }

@@ -5,6 +5,7 @@
  * are carried out in order. Processes are numbered by the caller, from 1. */
 #pragma once
 
+#include "environment.h"
 #include "source.h"
 
 struct ingest;
@@ -33,7 +34,7 @@ struct process_facts {
     pid_t inner_pid; /* 0 if unknown */
     int64_t rank;    /* -1 if unknown */
     int64_t start_ns;
-    char job[32];
+    char job[JOB_BYTES];
     char pod[48];
     char container[72];
     char command[4096];

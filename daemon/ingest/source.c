@@ -223,6 +223,11 @@ static bool store_record(struct source *source, const struct pool_stream *stream
     case RECORD_GRAPH:
         work_store_other(trace, &source->origin, &record->memory);
         return true;
+    case RECORD_TARGET:
+    case RECORD_UNFINISHED:
+        work_store_pending(trace, &source->origin, &record->unfinished,
+                           name_in(stream, record->work.name));
+        return true;
     case RECORD_DEVICE:
         work_store_device(trace, &source->origin, &record->device,
                           name_in(stream, record->device.name));

@@ -206,6 +206,21 @@ void work_store_other(struct trace *trace, struct origin *origin,
         store_work(trace, origin, TABLE_GRAPHS, work, NULL, 0);
 }
 
+void work_store_pending(struct trace *trace, struct origin *origin,
+                        const struct record_unfinished *pending, struct cell name) {
+    const struct record_work *work = &pending->work;
+    struct cell launch = cell_integer(trace_row_id(origin->process, work->correlation_id));
+    struct cell function = cell_unless(function_of(trace, name), 0);
+    if (work->type == RECORD_TARGET) {
+        WRITER_APPEND(trace->writer, TABLE_TARGETS, launch, function,
+                      cell_unless(work->stream, UNKNOWN_ID));
+        return;
+    }
+    struct cell lane = lane_of(trace, origin, work);
+    WRITER_APPEND(trace->writer, TABLE_UNFINISHED, launch, lane,
+                  cell_integer(pending->type_of_work), function);
+}
+
 void work_flush_totals(struct trace *trace) {
     for (size_t i = 0; i < trace->kernel_totals->count; i++) {
         const struct tally_entry *entry = &trace->kernel_totals->entries[i];

@@ -24,6 +24,9 @@ void work_store_kernel(struct trace *trace, struct origin *origin,
 /* For the other kinds of record that start with a record_work. */
 void work_store_other(struct trace *trace, struct origin *origin,
                       const struct record_memory *memory);
+/* For a RECORD_TARGET too. */
+void work_store_pending(struct trace *trace, struct origin *origin,
+                        const struct record_unfinished *pending, struct cell name);
 
 /* Before each commit. */
 void work_flush_totals(struct trace *trace);

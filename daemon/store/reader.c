@@ -126,9 +126,7 @@ static int make_safe(struct reader *reader) {
 }
 
 static int supply_missing_views(sqlite3 *db, const char *name, struct failure *failure) {
-    if (database_has(db, "main", "device_samples"))
-        return 0;
-    AUTO_SQL char *sql = schema_stand_in_for_samples();
+    AUTO_SQL char *sql = schema_stand_ins(db);
     return sql ? database_exec(db, sql, name, failure) : fail(failure, -ENOMEM, "out of memory");
 }
 

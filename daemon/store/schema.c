@@ -4,7 +4,14 @@
 
 #include <string.h>
 
-extern const char schema_sql[], views_sql[], work_columns_sql[], work_joins_sql[], samples_sql[];
+extern const char schema_sql[], views_sql[], work_columns_sql[], work_joins_sql[], samples_sql[],
+    ranks_sql[], unfinished_sql[];
+
+static const struct optional_part {
+    const char *view; /* by which it is known */
+    const char *sql;
+} optional_parts[] = {
+    {"device_samples", samples_sql}, {"collectives", ranks_sql}, {"unfinished", unfinished_sql}};
 
 char *schema_statements(void) {
     static const struct {
@@ -24,16 +31,22 @@ char *schema_statements(void) {
         sqlite3_str_append(sql, parts[i].text, (int)strlen(parts[i].text) - 1);
         at += strlen(parts[i].mark) - 1;
     }
-    sqlite3_str_appendall(sql, samples_sql);
+    for (size_t i = 0; i < ARRAY_SIZE(optional_parts); i++)
+        sqlite3_str_appendall(sql, optional_parts[i].sql);
     return sqlite3_str_finish(sql);
 }
 
-char *schema_stand_in_for_samples(void) {
+char *schema_stand_ins(sqlite3 *db) {
     const char *create = "\nCREATE ";
     sqlite3_str *sql = sqlite3_str_new(NULL);
-    const char *at = samples_sql;
-    for (const char *next; (next = strstr(at, create)); at = next + strlen(create))
-        sqlite3_str_appendf(sql, "%.*s%sTEMP ", (int)(next - at), at, create);
-    sqlite3_str_appendall(sql, at);
+    sqlite3_str_appendall(sql, ";");
+    for (size_t i = 0; i < ARRAY_SIZE(optional_parts); i++) {
+        if (database_has(db, "main", optional_parts[i].view))
+            continue;
+        const char *at = optional_parts[i].sql;
+        for (const char *next; (next = strstr(at, create)); at = next + strlen(create))
+            sqlite3_str_appendf(sql, "%.*s%sTEMP ", (int)(next - at), at, create);
+        sqlite3_str_appendall(sql, at);
+    }
     return sqlite3_str_finish(sql);
 }

@@ -1,7 +1,8 @@
-/* The SQL that makes a store's tables and views. */
+/* The SQL that makes a store. Both texts are for sqlite3_free, and NULL without memory. */
 #pragma once
 
-/* For sqlite3_free. NULL without memory. */
+#include <sqlite3.h>
+
 char *schema_statements(void);
-/* Likewise: what samples.sql makes, but temporary, for a store that lacks it. */
-char *schema_stand_in_for_samples(void);
+/* Makes the parts that a store may lack, and that this one does, as temporary and empty. */
+char *schema_stand_ins(sqlite3 *db);

@@ -51,6 +51,8 @@ static const struct table_definition {
     [TABLE_GAUGES] = {"raw_gauges", 10},
     [TABLE_GPU_MEMORY] = {"raw_gpu_memory", 4},
     [TABLE_XIDS] = {"raw_xids", 3},
+    [TABLE_TARGETS] = {"raw_targets", 3, true},
+    [TABLE_UNFINISHED] = {"raw_unfinished", 4},
     [TABLE_LOSSES] = {"raw_losses", 6},
     [TABLE_DIAGNOSTICS] = {"raw_diagnostics", 4},
     [TABLE_BUSY] = {"raw_busy", 4, true},

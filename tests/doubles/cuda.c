@@ -33,6 +33,7 @@ static int visible[DOUBLE_DEVICES];
 static int visible_count;
 static struct CUstream_st default_stream = {7};
 static __thread uint32_t current_device;
+static __thread const char *launched_symbol; /* as in CUPTI, stale in any other call */
 
 static CUstream resolve(CUstream stream) {
     return stream ? stream : &default_stream;
@@ -57,6 +58,7 @@ static bool enter(struct double_call *call, CUpti_CallbackDomain domain, CUpti_C
     *call = (struct double_call){domain,
                                  id,
                                  {.functionName = name,
+                                  .symbolName = launched_symbol,
                                   .functionParams = parameters,
                                   .functionReturnValue = &call->result,
                                   .contextUid = current_device + 1}};
@@ -111,7 +113,7 @@ static void submit(CUstream stream, struct double_work work) {
 static void read_visible_devices(void) {
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     char *at = (char *)(list ? list : "0,1,2,3,4,5,6,7");
-    if (strncmp(at, "GPU-", 4) == 0) {
+    if (strncmp(at, "GPU-", 4) == 0 || strncmp(at, "MIG-", 4) == 0) {
         visible[visible_count++] = (int)(strtoul(at + 4, NULL, 16) & 0xff) - DOUBLE_UUID_BYTE;
         return;
     }
@@ -122,7 +124,8 @@ static void read_visible_devices(void) {
 static void announce_use(uint32_t device) {
     char path[PATH_MAX];
     const char *directory = getenv(DOUBLE_NODE_VARIABLE);
-    snprintf(path, sizeof(path), "%s/%d.%d", directory ? directory : "", getpid(), visible[device]);
+    snprintf(path, sizeof(path), "%s/%d.%d", directory ? directory : "", getpid(),
+             MIN(visible[device], DOUBLE_DEVICES - 1));
     int fd = directory ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644) : -1;
     close_fd(&fd);
 }
@@ -241,6 +244,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     struct double_work work = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, (const char *)function,
                                .grid_x = grid_x, .block_x = block_x,
                                .end_ns = *(int64_t *)parameters[0]};
+    launched_symbol = work.name;
     CALL(cuLaunchKernel, &(cuLaunchKernel_params){.hStream = stream}, submit(stream, work));
 }
 

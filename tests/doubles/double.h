@@ -14,6 +14,8 @@
 #define DOUBLE_DEVICE_NAME "NVIDIA H100 (stand-in)"
 /* A device's UUID is sixteen bytes of this plus its index on the node. */
 #define DOUBLE_UUID_BYTE 0xa0
+/* The last GPU has two MIG instances, whose UUIDs are as those of two further GPUs. */
+#define DOUBLE_INSTANCES 2
 
 /* A directory in which the driver leaves a file, PID.GPU, for NVML to list. Each test has its own,
  * so that none sees another's processes. */
@@ -21,7 +23,7 @@
 #define DOUBLE_PROCESS_BYTES (512 << 20)
 
 /* NVML's handles point into this. */
-extern char double_nvml_devices[DOUBLE_DEVICES];
+extern char double_nvml_devices[DOUBLE_DEVICES + DOUBLE_INSTANCES];
 
 /* Test programs change these while they run. */
 struct double_knobs {

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-char double_nvml_devices[DOUBLE_DEVICES];
+char double_nvml_devices[DOUBLE_DEVICES + DOUBLE_INSTANCES];
 
 nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
     while (node_has("hang", DOUBLE_DEVICES))
@@ -30,10 +30,18 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index,
+                                                 nvmlDevice_t *instance) {
+    if ((char *)device != &double_nvml_devices[DOUBLE_DEVICES - 1] || index >= DOUBLE_INSTANCES)
+        return NVML_ERROR_NOT_FOUND;
+    return nvmlDeviceGetHandleByIndex_v2(DOUBLE_DEVICES + index, instance);
+}
+
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size) {
     unsigned two = (DOUBLE_UUID_BYTE + (unsigned)((char *)device - double_nvml_devices)) * 0x101;
-    snprintf(uuid, size, "GPU-%04x%04x-%04x-%04x-%04x-%04x%04x%04x", two, two, two, two, two, two,
-             two, two);
+    snprintf(uuid, size, "%s-%04x%04x-%04x-%04x-%04x-%04x%04x%04x",
+             (char *)device < &double_nvml_devices[DOUBLE_DEVICES] ? "GPU" : "MIG", two, two, two,
+             two, two, two, two, two);
     return NVML_SUCCESS;
 }
 

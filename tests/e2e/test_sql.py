@@ -56,8 +56,9 @@ def test_a_wrong_percentile_is_explained(node, call, complaint):
 
 def test_the_schema_needs_no_trace_and_is_true(node):
     listed = node.listing("sql", "--schema")
+    trace(node, "init", options=["-o", "new.db"])
     views = query_file(
-        recorded(node, "phases-h100", ""), "SELECT name FROM sqlite_master WHERE type = 'view'"
+        node.directory / "new.db", "SELECT name FROM sqlite_master WHERE type = 'view'"
     )
     assert [(row["name"],) for row in listed if row["kind"] == "view"] == views
     for row in listed:

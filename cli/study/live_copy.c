@@ -1,4 +1,4 @@
-#include "snapshot.h"
+#include "live_copy.h"
 
 #include "inserter.h"
 #include "message.h"
@@ -22,7 +22,7 @@ static int copy_object(struct trace *trace, sqlite3_stmt *object, sqlite3 *db,
     return copy_query(trace, sql, db, table, failure);
 }
 
-int snapshot_take(struct trace *trace, struct failure *failure) {
+int live_copy_take(struct trace *trace, struct failure *failure) {
     AUTO_CLOSE int fd = -1;
     AUTO_CLOSE_DB sqlite3 *db = NULL;
     AUTO_CLOSE_DB sqlite3 *list = NULL;

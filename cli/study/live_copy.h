@@ -5,4 +5,4 @@
 #include "trace.h"
 
 /* Returns a descriptor of the copy. */
-int snapshot_take(struct trace *trace, struct failure *failure);
+int live_copy_take(struct trace *trace, struct failure *failure);
