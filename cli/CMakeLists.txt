@@ -1,10 +1,11 @@
 gpud_protobuf(formats_source export/formats.proto)
 add_executable(gpuctl ${formats_source}
-  arguments.c cell_text.c daemon_link.c excerpt.c findings.c kernel_name.c listing.c main.c
-  message.c output_file.c private_daemon.c process_table.c selection.c summary.c trace.c
+  arguments.c cell_text.c clock_time.c daemon_link.c excerpt.c findings.c kernel_name.c listing.c
+  main.c message.c output_file.c private_daemon.c process_table.c selection.c summary.c trace.c
   commands/diff.c commands/doctor.c commands/export.c commands/ps.c commands/report.c
-  commands/rm.c commands/run.c commands/sessions.c commands/sql.c commands/start.c
-  commands/status.c commands/stop.c commands/top.c
+  commands/rm.c commands/run.c commands/sessions.c commands/snapshot.c commands/sql.c
+  commands/start.c commands/status.c commands/stop.c commands/top.c commands/watch.c
+  history/diff.c history/history.c history/report.c
   top/moment.c top/screen.c top/tables.c
   study/inserter.c study/local_store.c study/scope.c study/several.c study/live_copy.c
   study/study.c
@@ -16,6 +17,8 @@ add_executable(gpuctl ${formats_source}
   export/export.c export/html.c export/html_timeline.c export/kineto.c export/nsys.c
   export/perfetto.c export/perfetto_writer.c export/stack_formats.c export/streams.c)
 gpud_embed(gpuctl
+  history/history_diff.sql history/history_jobs.sql history/history_kernels.sql
+  history/history_windows.sql
   study/filtered_totals.sql study/scope_ranges.sql study/scoped.sql
   analysis/memory_blocks.sql analysis/memory_levels.sql analysis/waste.sql
   analysis/collective_times.sql reports/collective_totals.sql reports/communication.sql

@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include "clock_time.h"
 #include "frame.h"
 #include "message.h"
 #include "units.h"
@@ -37,6 +38,8 @@ enum option_id {
     OPTION_DEVICE,
     OPTION_RANGE,
     OPTION_STEP,
+    OPTION_HISTORY,
+    OPTION_JOB,
     OPTION_LIMIT,
     OPTION_SCHEMA,
     OPTION_LIST,
@@ -44,7 +47,9 @@ enum option_id {
     OPTION_FAIL_ABOVE,
     OPTION_TO,
     OPTION_SOCKET,
-    OPTION_STATE_DIR
+    OPTION_STATE_DIR,
+    OPTION_ALL,
+    OPTION_RULE /* plus an enum rule_key */
 };
 
 static const struct option_row {
@@ -54,6 +59,24 @@ static const struct option_row {
     const char *value;
     const char *help;
 } rows[] = {
+    {OPTION_RULE + RULE_USER, OPTIONS_RULE, "user", "USER", "only this user's processes"},
+    {OPTION_RULE + RULE_CGROUP, OPTIONS_RULE, "cgroup", "PATH",
+     "only those in this cgroup or below it"},
+    {OPTION_RULE + RULE_COMMAND, OPTIONS_RULE, "command", "TEXT",
+     "only those whose command line has this; * matches anything"},
+    {OPTION_RULE + RULE_IGNORE, OPTIONS_RULE, "ignore", NULL,
+     "leave them alone, whatever other rules say"},
+    {OPTION_RULE + RULE_ATTACH, OPTIONS_RULE, "attach", NULL,
+     "attach to those that do not have gpud's library"},
+    {OPTION_RULE + RULE_BUDGET, OPTIONS_RULE, "budget", "N%",
+     "what the windows may cost a job; 0.4% by default"},
+    {OPTION_RULE + RULE_WINDOW, OPTIONS_RULE, "window", "TIME", "how long each is; 1s by default"},
+    {OPTION_RULE + RULE_RECORD, OPTIONS_RULE, "record", "TIME",
+     "trace all the time, and keep this much; beyond the budget"},
+    {OPTION_RULE + RULE_OVERRUN, OPTIONS_RULE, "overrun", "RANGE=TIME",
+     "save that when such a range lasts longer"},
+    {OPTION_JOB, OPTIONS_SNAPSHOT, "job", "NAME", "only these jobs; * matches anything"},
+    {OPTION_ALL, OPTIONS_SESSIONS, "all", NULL, "with the windows of watch"},
     {OPTION_OUTPUT, OPTIONS_RESULT, "output", "FILE",
      "save the trace; %h, %p, %j, %r are host, PID, job, rank"},
     {OPTION_QUIET, OPTIONS_RESULT, "quiet", NULL, "of the summary, print only losses and warnings"},
@@ -76,8 +99,11 @@ static const struct option_row {
     {OPTION_FILE, OPTIONS_FILE, "file", "FILE", "a trace saved with -o"},
     {OPTION_FORMAT, OPTIONS_FORMAT, "format", "FORMAT", "table (the default), csv or json"},
     {OPTION_SINCE, OPTIONS_FILTERS, "since", "TIME",
-     "only from this long after the session's start, such as 2.5s"},
+     "only from then: 03:00, or 2.5s into the session, or in the history 2h ago"},
     {OPTION_UNTIL, OPTIONS_FILTERS, "until", "TIME", "only until then"},
+    {OPTION_HISTORY, OPTIONS_HISTORY, "history", NULL,
+     "read the history of watch, and not a trace"},
+    {OPTION_JOB, OPTIONS_HISTORY, "job", "NAME", "the history of these jobs; * matches anything"},
     {OPTION_PID, OPTIONS_FILTERS, "pid", "N[,N...]", "only these processes"},
     {OPTION_DEVICE, OPTIONS_FILTERS, "device", "N[,N...]", "only these GPUs"},
     {OPTION_RANGE, OPTIONS_FILTERS, "range", "NAME",
@@ -128,7 +154,7 @@ static void print_help(const struct verb *verb) {
             snprintf(letter, sizeof(letter), "-%c, ", (char)row->id);
         snprintf(spelling, sizeof(spelling), "%s--%s %s", letter, row->name,
                  row->value ? row->value : "");
-        printf("  %-22s %s\n", spelling, row->help);
+        printf("  %-24s %s\n", spelling, row->help);
     }
 }
 
@@ -171,13 +197,6 @@ static bool add_session(void *arguments, uint64_t id) {
     return id && id <= INT64_MAX && add_source(arguments, (struct source){.session = id});
 }
 
-static bool parse_percent(const char *text, double *percent) {
-    char *end;
-    *percent = strtod(text, &end);
-    return end != text && end == text + strspn(text, "0123456789.") &&
-           strcmp(end + strspn(end, " "), "%") == 0;
-}
-
 static bool parse_rate(const char *text, uint32_t *hz) {
     char *end;
     double rate = strtod(text, &end);
@@ -206,8 +225,16 @@ static bool choose(const char *value, const char *off, const char *on, protobuf_
 }
 
 #define GPU_EXAMPLES "GPUs' numbers below 64, such as 0 or 0,1"
-#define TIME_EXAMPLES \
-    "a time from the session's start, with a unit, such as 2.5s or 300ms; or a start_ns from SQL"
+#define TIME_EXAMPLES                                                                \
+    "a time with a unit, such as 2.5s or 2h; or one by the clock, such as 03:00 or " \
+    "2026-03-01T03:00; or a start_ns from SQL"
+
+static bool parse_time(const char *text, uint64_t *time_ns, bool *by_clock) {
+    if (units_parse_time(text, time_ns) == 0)
+        return true;
+    *by_clock = true;
+    return clock_time_parse(text, time(NULL), time_ns);
+}
 
 /* Both return NULL, or what the value should have been. */
 static const char *apply_to_reading(enum option_id id, const char *value,
@@ -215,11 +242,11 @@ static const char *apply_to_reading(enum option_id id, const char *value,
     struct filter *filter = &arguments->filter;
     switch (id) {
     case OPTION_SINCE:
-        return units_parse_time(value, &filter->since_ns) < 0 ? TIME_EXAMPLES : NULL;
+        return parse_time(value, &filter->since_ns, &arguments->by_clock) ? NULL : TIME_EXAMPLES;
     case OPTION_UNTIL:
-        return units_parse_time(value, &filter->until_ns) < 0 ? TIME_EXAMPLES
-               : filter->until_ns                             ? NULL
-                                                              : "above zero";
+        return !parse_time(value, &filter->until_ns, &arguments->by_clock) ? TIME_EXAMPLES
+               : filter->until_ns                                          ? NULL
+                                                                           : "above zero";
     case OPTION_PID:
         return add_numbers(value, add_pid, filter) ? NULL
                                                    : "at most 64 PIDs, such as 4242 or 4242,4243";
@@ -229,6 +256,8 @@ static const char *apply_to_reading(enum option_id id, const char *value,
         return set_once(&filter->range, value);
     case OPTION_STEP:
         return set_once(&arguments->step, value);
+    case OPTION_JOB:
+        return set_once(&arguments->job, value);
     case OPTION_TO:
         return set_once(&arguments->to, value);
     case OPTION_LIMIT:
@@ -238,21 +267,30 @@ static const char *apply_to_reading(enum option_id id, const char *value,
                    ? NULL
                    : "a number above zero, or all";
     case OPTION_FAIL_ABOVE:
-        return parse_percent(value, &arguments->fail_above)
+        return units_parse_percent(value, &arguments->fail_above) == 0
                    ? NULL
                    : "a percentage with its sign, such as 5%";
     default:
         arguments->schema |= id == OPTION_SCHEMA;
+        arguments->history |= id == OPTION_HISTORY;
         arguments->list |= id == OPTION_LIST;
         arguments->show_sql |= id == OPTION_SHOW_SQL;
         return NULL;
     }
 }
+
+static const char *apply_to_rule(enum rule_key key, const char *value, struct rule *rule) {
+    return value && *rule->texts[key] ? "given only once"
+                                      : rule_set(rule, key, value ? value : "yes");
+}
+
 static const char *apply(const struct option_row *row, const char *value,
                          struct arguments *arguments) {
     enum option_id id = row->id;
     if (id >= OPTION_SINCE && id <= OPTION_TO)
         return apply_to_reading(id, value, arguments);
+    if (id >= OPTION_RULE)
+        return apply_to_rule((enum rule_key)(id - OPTION_RULE), value, &arguments->rule);
     static const char *const formats[] = {"table", "csv", "json"};
     switch (id) {
     case OPTION_OUTPUT:
@@ -308,6 +346,7 @@ static const char *apply(const struct option_row *row, const char *value,
         break;
     default:
         arguments->quiet |= id == OPTION_QUIET;
+        arguments->all |= id == OPTION_ALL;
         arguments->tree |= id == OPTION_TREE;
         arguments->idle |= id == OPTION_IDLE;
         arguments->tracing.all_api_calls |= id == OPTION_ALL_API_CALLS;
@@ -342,6 +381,7 @@ int arguments_parse(const struct verb *verb, int argc, char **argv, struct argum
 
     *arguments =
         (struct arguments){.verb = verb->name, .fail_above = -1, .tracing = GPUD__OPTIONS__INIT};
+    rule_init(&arguments->rule);
     if (verb->options & OPTIONS_SQL)
         skip_leading_comments(argc, argv);
     /* What follows a command to run is that command's. */

@@ -3,6 +3,7 @@
 
 #include "gpud.pb-c.h"
 #include "listing.h"
+#include "rule.h"
 
 enum option_group {
     OPTIONS_DAEMON = 1 << 0,
@@ -19,7 +20,11 @@ enum option_group {
     OPTIONS_REPORT = 1 << 11,
     OPTIONS_DIFF = 1 << 12,
     OPTIONS_EXPORT = 1 << 13,
-    OPTIONS_TOP = 1 << 14
+    OPTIONS_TOP = 1 << 14,
+    OPTIONS_HISTORY = 1 << 15,
+    OPTIONS_RULE = 1 << 16,
+    OPTIONS_SNAPSHOT = 1 << 17,
+    OPTIONS_SESSIONS = 1 << 18
 };
 
 #define MAX_SOURCES 10 /* as many as SQLite can attach */
@@ -31,6 +36,9 @@ struct source {
     const char *file;
     uint64_t session;
 };
+
+/* No session lasts this long, so a larger time counts from the Unix epoch. */
+#define EPOCH_TIMES_FROM INT64_C(1000000000000000000)
 
 /* All zero chooses everything. */
 struct filter {
@@ -55,6 +63,11 @@ struct arguments {
     size_t source_count;
     struct source sources[MAX_SOURCES];
     struct filter filter;
+    bool by_clock; /* a time was given as a date or an hour */
+    bool history;
+    const char *job;
+    bool all;
+    struct rule rule;
     const char *step;
     uint64_t limit;    /* of rows; 0 if none was given */
     double fail_above; /* percent; negative if none was given */

@@ -31,7 +31,3 @@ bool process_mentions(uint32_t pid, const char *file, int separator, const char 
 bool process_maps(uint32_t pid, const char *text);
 /* INT64_MAX if it has gone. */
 int64_t process_age_ns(uint32_t pid);
-/* Its arguments with spaces between, for the caller to free. */
-char *process_command_line(uint32_t pid);
-/* Whether it is in the cgroup or below. `name` is a path, or whole parts from anywhere in one. */
-bool process_is_in_cgroup(uint32_t pid, const char *name);

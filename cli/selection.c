@@ -1,6 +1,7 @@
 #include "selection.h"
 
 #include "message.h"
+#include "proc_match.h"
 
 #include <inttypes.h>
 #include <regex.h>
@@ -108,9 +109,9 @@ static bool is_on_gpus(const Gpud__ProcessList *known, uint32_t pid, uint64_t gp
 /* `pattern` may be NULL. */
 static bool passes_filters(const struct arguments *arguments, const regex_t *pattern,
                            const struct process *process) {
-    if (arguments->cgroup && !process_is_in_cgroup(process->pid, arguments->cgroup))
+    if (arguments->cgroup && !proc_is_in_cgroup(process->pid, arguments->cgroup))
         return false;
-    AUTO_FREE char *line = pattern ? process_command_line(process->pid) : NULL;
+    AUTO_FREE char *line = pattern ? must(proc_command_line(process->pid)) : NULL;
     return !pattern || regexec(pattern, line, 0, NULL, 0) == 0 ||
            regexec(pattern, process->command, 0, NULL, 0) == 0;
 }

@@ -50,7 +50,7 @@ void home_close(struct home *home) {
 
 int home_find(const struct home *home, uint64_t session, Gpud__SessionList *list,
               struct failure *failure) {
-    int r = catalogue_list(home->directory, ANY_USER, session, list, failure);
+    int r = catalogue_list(home->directory, ANY_USER, session, LIST_KEPT, list, failure);
     if (r < 0 || list->n_sessions)
         return r;
     struct failure missing;

@@ -1,8 +1,8 @@
 # The part of the store that gpuctl uses too.
 add_library(store STATIC store/catalogue.c store/database.c store/functions.c
-  store/percentile.c store/reader.c store/schema.c)
-gpud_embed(store store/ranks.sql store/samples.sql store/schema.sql store/unfinished.sql
-  store/views.sql store/work_columns.sql store/work_joins.sql)
+  store/history_file.c store/percentile.c store/reader.c store/schema.c store/script.c)
+gpud_embed(store store/history.sql store/history_page.sql store/ranks.sql store/samples.sql
+  store/schema.sql store/unfinished.sql store/views.sql store/work_columns.sql store/work_joins.sql)
 target_include_directories(store PUBLIC store)
 target_link_libraries(store PUBLIC proto dep::sqlite3)
 
@@ -15,7 +15,7 @@ add_subdirectory(attach)
 add_library(daemon_core STATIC
   config.c service.c
   control/access.c control/accounts.c control/attach_requests.c control/attacher.c
-  control/checkup.c control/connection.c control/counters.c control/driver_link.c
+  control/checkup.c control/connection.c control/counters.c control/driver_link.c control/errands.c
   control/gpu_list.c control/housekeeping.c control/listener.c control/live_query.c control/lookups.c
   control/members.c control/monitor.c control/node_facts.c control/process_list.c
   control/requests.c control/router.c control/sampling.c control/session.c control/supply.c
@@ -24,11 +24,15 @@ add_library(daemon_core STATIC
   device/node_index.c device/nvml_library.c device/pm_library.c device/pm_plan.c device/samples.c
   device/survey.c device/survey_child.c
   ingest/batch.c ingest/busy.c ingest/cpu_use.c ingest/demangle.c ingest/device_rows.c
-  ingest/inbox.c ingest/ingest.c ingest/range_totals.c ingest/source.c ingest/throttling.c
-  ingest/trace.c ingest/work.c
+  ingest/inbox.c ingest/ingest.c ingest/range_totals.c ingest/ring.c ingest/source.c
+  ingest/throttling.c ingest/trace.c ingest/work.c
   metrics/address.c metrics/jobs.c metrics/page.c metrics/server.c
-  store/checkpointer.c store/creation.c store/query_child.c store/retention.c store/rows.c
-  store/seal.c store/writer.c)
+  store/checkpointer.c store/creation.c store/history.c store/query_child.c store/retention.c
+  store/rows.c store/rule_table.c store/seal.c store/snapshot.c store/writer.c
+  watch/chooser.c watch/job.c watch/recorder.c watch/rules.c watch/schedule.c watch/strangers.c
+  watch/watch.c watch/watch_requests.c)
+gpud_embed(daemon_core ingest/overrun.sql ingest/trim.sql store/history_drop.sql
+  store/history_fold.sql store/history_merge.sql store/snapshot.sql store/snapshot_crash.sql)
 target_link_libraries(daemon_core PUBLIC daemon_base store
   dep::uv dep::http_parser dep::inih dep::iberty dep::acl dep::xxhash dep::systemd dep::nvidia)
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define GIB (UINT64_C(1) << 30)
+#define DAY_MS UINT64_C(86400000)
 #define MIN_SIZE_BYTES (UINT64_C(1) << 20)
 #define MAX_COUNT 1000000
 #define MAX_FILE_BYTES (1 << 20)
@@ -18,7 +19,10 @@ struct parsing {
     const char *next; /* in the file's text */
     int line;
     struct config config;
-    int set_on_line[16];
+    int set_on_line[24];
+    struct rule *rule; /* of the section, if that is a [watch] */
+    int rule_line;
+    int rule_set_on_line[RULE_KEY_COUNT];
     int error_line;
     struct failure *failure;
 };
@@ -100,6 +104,9 @@ static const struct setting {
     {"storage", "user_size", parse_size, offsetof(struct config, retention.user_bytes)},
     {"storage", "total_size", parse_size, offsetof(struct config, retention.total_bytes)},
     {"storage", "max_age", parse_duration, offsetof(struct config, retention.max_age_ms)},
+    {"storage", "watch_size", parse_size, offsetof(struct config, history.bytes)},
+    {"storage", "window_age", parse_duration, offsetof(struct config, history.window_age_ms)},
+    {"storage", "summary_age", parse_duration, offsetof(struct config, history.summary_age_ms)},
     {"limits", "sessions_per_user", parse_count, offsetof(struct config, sessions_per_user)},
     {"limits", "connections_per_user", parse_count, offsetof(struct config, connections_per_user)},
     {"limits", "memory_per_user", parse_size, offsetof(struct config, memory_per_user_bytes)},
@@ -113,9 +120,8 @@ void config_defaults(struct config *config) {
     *config = (struct config){
         .admin_group = NO_GROUP,
         .session_bytes = 8 * GIB,
-        .retention = {.total_bytes = 32 * GIB,
-                      .user_bytes = 16 * GIB,
-                      .max_age_ms = 14 * 86400000ULL},
+        .retention = {.total_bytes = 32 * GIB, .user_bytes = 16 * GIB, .max_age_ms = 14 * DAY_MS},
+        .history = {GIB, DAY_MS, 90 * DAY_MS},
         .sessions_per_user = 64,
         .connections_per_user = 2048,
         .memory_per_user_bytes = 128 << 20,
@@ -155,16 +161,66 @@ static bool is_named(const char *given, const char *name) {
     return given[strspn(given, " ")] == '\0';
 }
 
+static void end_rule(struct parsing *parsing) {
+    const char *fault = parsing->rule ? rule_check(parsing->rule) : NULL;
+    int line = parsing->line;
+    parsing->line = parsing->rule_line;
+    if (fault)
+        refuse(parsing, "%s", fault);
+    parsing->line = line;
+    parsing->rule = NULL;
+}
+
+static void unquote(const char *value, char text[INI_MAX_LINE]) {
+    value += strspn(value, " ");
+    int length = (int)strlen(value);
+    while (length && value[length - 1] == ' ')
+        length--;
+    bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
+    snprintf(text, INI_MAX_LINE, "%.*s", quoted ? length - 2 : length, value + quoted);
+}
+
+/* `rest` is what follows the word in [watch NAME]. */
+static void begin_rule(struct parsing *parsing, const char *rest) {
+    struct config *config = &parsing->config;
+    char name[INI_MAX_LINE];
+    struct rule rule;
+    unquote(rest + (*rest && strchr(".:", *rest)), name);
+    rule_init(&rule);
+    if (!rule_name(&rule, *name ? name : "default"))
+        refuse(parsing, "a rule's name must be " RULE_NAME_FORM);
+    for (size_t i = 0; i < config->rule_count; i++)
+        if (strcmp(config->rules[i].name, rule.name) == 0)
+            refuse(parsing,
+                   "there is a rule named %s already; give each its own, as in [watch NAME]",
+                   rule.name);
+    if (config->rule_count == MAX_FILE_RULES) {
+        refuse(parsing, "the file may have at most %d rules", MAX_FILE_RULES);
+        return;
+    }
+    parsing->rule = &config->rules[config->rule_count++];
+    *parsing->rule = rule;
+    parsing->rule_line = parsing->line;
+    memset(parsing->rule_set_on_line, 0, sizeof(parsing->rule_set_on_line));
+}
+
 /* inih says nothing of a section that has no settings under it. */
 static void check_section(struct parsing *parsing, const char *line) {
     char name[INI_MAX_LINE];
     if (line[0] != '[' || !strchr(line, ']'))
         return;
     snprintf(name, sizeof(name), "%.*s", (int)strcspn(line + 1, "]"), line + 1);
+    end_rule(parsing);
+    const char *word = name + strspn(name, " ");
+    if (strncasecmp(word, "watch", strlen("watch")) == 0 && strchr(" .:", word[strlen("watch")])) {
+        begin_rule(parsing, word + strlen("watch"));
+        return;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
         if (is_named(name, settings[i].section))
             return;
-    refuse(parsing, "there is no section [%s]; the sections are daemon, storage and limits", name);
+    refuse(parsing, "there is no section [%s]; the sections are daemon, storage, limits and watch",
+           name);
 }
 
 /* Feeds inih a line without its indentation, which inih would take for a continuation, and without
@@ -198,17 +254,42 @@ static char *next_line(char *line, int size, void *context) {
 
 static int refuse_unknown(struct parsing *parsing, const char *key) {
     char known[512] = "";
-    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+    for (size_t i = 0; i < (parsing->rule ? RULE_KEY_COUNT : ARRAY_SIZE(settings)); i++)
         snprintf(known + strlen(known), sizeof(known) - strlen(known), "%s%s", i ? ", " : "",
-                 settings[i].key);
+                 parsing->rule ? rule_keys[i] : settings[i].key);
     return refuse(parsing, "there is no setting '%s'; the settings are %s", key, known);
+}
+
+static int set_in_rule(struct parsing *parsing, enum rule_key key, const char *text) {
+    int *line = &parsing->rule_set_on_line[key];
+    if (*line)
+        return refuse(parsing, "%s is already set on line %d; for two, write two rules",
+                      rule_keys[key], *line);
+    *line = parsing->line;
+    /* A pattern that was cut short at a # would choose other processes than were meant. */
+    if (*text && strchr("\"'", *text) && !strchr(text + 1, *text))
+        return refuse(parsing, "%s has no closing quote; for a # or ; after a space, write ?",
+                      rule_keys[key]);
+    const char *expected = rule_set(parsing->rule, key, text);
+    return expected ? refuse(parsing, "%s is '%s', but must be %s", rule_keys[key], text, expected)
+                    : 1;
 }
 
 static int on_setting(void *context, const char *section, const char *key, const char *value) {
     struct parsing *parsing = context;
+    char text[INI_MAX_LINE];
+    unquote(value, text);
+    enum rule_key rule_key = 0;
+    while (rule_key < RULE_KEY_COUNT && !is_named(key, rule_keys[rule_key]))
+        rule_key++;
+    if (parsing->rule && rule_key < RULE_KEY_COUNT)
+        return set_in_rule(parsing, rule_key, text);
+
     size_t i = 0;
     while (i < ARRAY_SIZE(settings) && !is_named(key, settings[i].key))
         i++;
+    if (i == ARRAY_SIZE(settings) && rule_key < RULE_KEY_COUNT)
+        return refuse(parsing, "%s belongs under [watch]", rule_keys[rule_key]);
     if (i == ARRAY_SIZE(settings))
         return refuse_unknown(parsing, key);
     const struct setting *setting = &settings[i];
@@ -219,10 +300,6 @@ static int on_setting(void *context, const char *section, const char *key, const
                       parsing->set_on_line[i]);
     parsing->set_on_line[i] = parsing->line;
 
-    char text[INI_MAX_LINE];
-    int length = (int)strlen(value);
-    bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
-    snprintf(text, sizeof(text), "%.*s", quoted ? length - 2 : length, value + quoted);
     const char *expected = setting->parse(text, (char *)&parsing->config + setting->offset);
     return expected ? refuse(parsing, "%s is '%s', but must be %s", setting->key, text, expected)
                     : 1;
@@ -241,6 +318,7 @@ int config_read(const char *path, struct config *config, struct failure *failure
 
     struct parsing parsing = {path, text, .config = *config, .failure = failure};
     int first_bad_line = ini_parse_stream(next_line, &parsing, on_setting, &parsing);
+    end_rule(&parsing);
     if (first_bad_line && (!parsing.error_line || first_bad_line < parsing.error_line))
         return fail(failure, -EINVAL, "%s:%d: expected '[section]' or 'setting = value'", path,
                     first_bad_line);
@@ -270,5 +348,12 @@ void config_print(const struct config *config) {
         bool is_text = setting->parse == parse_path || setting->parse == parse_optional_path ||
                        setting->parse == parse_address;
         printf("%s = %s\n", setting->key, is_text ? (const char *)value : text);
+    }
+    for (const struct rule *rule = config->rules; rule < config->rules + config->rule_count;
+         rule++) {
+        printf("[watch %s]\n", rule->name);
+        for (enum rule_key key = 0; key < RULE_KEY_COUNT; key++)
+            if (*rule->texts[key])
+                printf("%s = %s\n", rule_keys[key], rule->texts[key]);
     }
 }

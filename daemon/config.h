@@ -1,11 +1,14 @@
 /* The daemon's settings, and the INI file that they come from (docs/daemon.md). */
 #pragma once
 
+#include "history.h"
 #include "metrics/address.h"
 #include "retention.h"
+#include "rule.h"
 
 #define SYSTEM_CONFIG "/etc/gpud-profiler/gpud.conf"
 #define SYSTEM_STATE_DIR "/var/lib/gpud-profiler"
+#define MAX_FILE_RULES 32
 #define NO_GROUP ((gid_t)-1)
 
 /* Who may do something. */
@@ -25,11 +28,14 @@ struct config {
     char metrics_listen[ADDRESS_BYTES]; /* or empty */
     uint64_t session_bytes;
     struct retention retention;
+    struct history_limits history;
     uint64_t sessions_per_user;
     uint64_t connections_per_user;
     uint64_t memory_per_user_bytes;
     uint64_t queries_per_user;
     uint64_t query_deadline_ms;
+    size_t rule_count;
+    struct rule rules[MAX_FILE_RULES];
 };
 
 void config_defaults(struct config *config);

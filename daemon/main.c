@@ -13,6 +13,7 @@
 #include "seal.h"
 #include "service.h"
 #include "units.h"
+#include "watch/watch.h"
 
 #include <getopt.h>
 #include <libgen.h>
@@ -212,6 +213,8 @@ static void serve(int listen_fd, int metrics_fd) {
     listener_start(&daemon_state, listen_fd);
     if (metrics_fd >= 0)
         metrics_server_start(&daemon_state, metrics_fd);
+    if (!daemon_state.is_private)
+        watch_start(&daemon_state);
     housekeeping_start(&daemon_state);
     service_ready(daemon_state.loop);
     log_info("ready; sessions are in %s", daemon_state.config.state_dir);
@@ -240,7 +243,8 @@ static int run(struct arguments *arguments, struct failure *failure) {
     if (r == 0)
         r = settle_paths(arguments, config, failure);
     /* The private daemons of `gpuctl run` read the same file, and must not want the same port. */
-    if (arguments->metrics_listen || arguments->listen_fd >= 0)
+    daemon_state.is_private = arguments->listen_fd >= 0;
+    if (arguments->metrics_listen || daemon_state.is_private)
         snprintf(config->metrics_listen, ADDRESS_BYTES, "%s",
                  arguments->metrics_listen ? arguments->metrics_listen : "");
     if (r == 0 && arguments->check)

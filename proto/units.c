@@ -91,6 +91,16 @@ int units_parse_count(const char *text, uint64_t max, uint64_t *count) {
     return 0;
 }
 
+int units_parse_percent(const char *text, double *percent) {
+    char *end;
+    double number = strtod(text, &end);
+    if (end == text || end != text + strspn(text, "0123456789.") ||
+        strcmp(end + strspn(end, " "), "%") != 0)
+        return -EINVAL;
+    *percent = number;
+    return 0;
+}
+
 static const char *format(double value, const struct unit *units, char text[UNITS_TEXT_BYTES]) {
     const struct unit *unit = units;
     /* 999.6 us would show as 1000 us. */

@@ -16,6 +16,9 @@ int units_parse_time(const char *text, uint64_t *time_ns);
 /* A whole number from 1 to `max`. */
 int units_parse_count(const char *text, uint64_t max, uint64_t *count);
 
+/* A number with its sign, such as 0.4%. */
+int units_parse_percent(const char *text, double *percent);
+
 /* Both return `text`. */
 const char *units_format_size(uint64_t bytes, char text[UNITS_TEXT_BYTES]);
 const char *units_format_duration(int64_t duration_ns, char text[UNITS_TEXT_BYTES]);

@@ -13,6 +13,8 @@ int command_sql(const struct arguments *arguments);
 int command_doctor(const struct arguments *arguments);
 int command_ps(const struct arguments *arguments);
 int command_top(const struct arguments *arguments);
+int command_watch(const struct arguments *arguments);
+int command_snapshot(const struct arguments *arguments);
 int command_sessions(const struct arguments *arguments);
 int command_status(const struct arguments *arguments);
 int command_rm(const struct arguments *arguments);

@@ -2,6 +2,7 @@
 
 #include "analysis/tables.h"
 #include "excerpt.h"
+#include "history/history.h"
 #include "kernel_name.h"
 #include "study/study.h"
 
@@ -179,8 +180,11 @@ static int compare(struct judge *judge, struct failure *failure) {
 }
 
 int command_diff(const struct arguments *arguments) {
+    if (history_is_asked(arguments) || (!arguments->count && arguments->filter.since_ns))
+        return history_diff(arguments);
     if (arguments->count != 2)
-        return say_usage("diff", "give two traces, each a session's number or a file");
+        return say_usage("diff", "give two traces, each a session's number or a file; or --since, "
+                                 "for the history of watch");
     struct failure failure;
     struct judge judge = {{on_columns, on_row}, arguments};
     excerpt_open(&judge.excerpt, stdout, (struct listing_style){arguments->format, true},

@@ -31,6 +31,7 @@ static void list_process(struct listing *listing, const Gpud__ProcessInfo *info)
         cell_text(*words.command ? words.command : NULL), cell_text(reach_word(info->reach)),
         cell_text(!state_known    ? NULL
                   : info->session ? "recording"
+                  : *info->rule   ? "watched"
                                   : "idle"),
         cell_unless((int64_t)info->session, 0),
         cell_text(state_known ? cupti_word(info->cupti) : NULL),

@@ -1,6 +1,7 @@
 #include "commands.h"
 
 #include "excerpt.h"
+#include "history/history.h"
 #include "reports/reports.h"
 
 #define MAX_REPORTS 32
@@ -11,15 +12,6 @@ struct request {
     size_t count; /* 0 for the default report */
     const struct report *reports[MAX_REPORTS];
 };
-
-static int list_reports(enum format format) {
-    struct listing *listing = listing_new(stdout, (struct listing_style){format});
-    LISTING_COLUMNS(listing, "name", "shows");
-    for (const struct report *report = reports; report->name; report++)
-        LISTING_ROW(listing, cell_text(report->name), cell_text(report->title));
-    listing_finish(listing, true);
-    return EXIT_SUCCESS;
-}
 
 /* Returns 0, or the exit status. */
 static int read_request(struct request *request) {
@@ -143,12 +135,21 @@ static int print_reports(struct study *study, const struct request *request,
 }
 
 int command_report(const struct arguments *arguments) {
+    bool of_history = history_is_asked(arguments);
+    for (int i = 0; i < arguments->count; i++)
+        of_history |=
+            history_has_own_report(arguments->words[i]) && access(arguments->words[i], F_OK) < 0;
+    if (of_history)
+        return history_report(arguments);
+
     struct request request = {arguments, arguments->sources[0]};
     int status = read_request(&request);
     if (status)
         return status;
-    if (arguments->list)
-        return list_reports(arguments->format);
+    if (arguments->list) {
+        reports_list(reports, arguments->format);
+        return EXIT_SUCCESS;
+    }
     if (arguments->show_sql) {
         AUTO_SQL char *sql = report_sql(request.count ? request.reports[0] : reports);
         fputs(sql, stdout);
@@ -159,6 +160,8 @@ int command_report(const struct arguments *arguments) {
     struct failure failure;
     AUTO_STUDY struct study *study = NULL;
     int r = study_open(arguments, request.source, &study, &failure);
+    if (!request.source.file && !request.source.session && history_is_meant(arguments, r))
+        return history_report(arguments);
     if (r == 0)
         r = study_warn(study, &failure);
     if (r == 0)

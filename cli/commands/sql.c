@@ -1,6 +1,8 @@
 #include "commands.h"
 
 #include "analysis/tables.h"
+#include "history/history.h"
+#include "history_file.h"
 #include "message.h"
 #include "schema.h"
 #include "study/several.h"
@@ -27,7 +29,7 @@ static char *read_query(struct failure *failure) {
     return NULL;
 }
 
-static int list_schema(struct listing *listing, struct failure *failure) {
+static int list_schema(bool of_history, struct listing *listing, struct failure *failure) {
     AUTO_SQL char *schema = must(schema_statements());
     struct reader *reader;
     int r = reader_open_empty(&reader, failure);
@@ -35,9 +37,9 @@ static int list_schema(struct listing *listing, struct failure *failure) {
         return r;
     sqlite3 *db = reader_database(reader);
     reader_trust(reader, true);
-    r = database_exec(db, schema, "cannot list the schema", failure);
+    r = database_exec(db, of_history ? history_sql : schema, "cannot list the schema", failure);
     for (const struct analysis_table *table = analysis_tables; table->name && r == 0; table++)
-        if (!table->internal)
+        if (!table->internal && !of_history)
             r = database_exec_formatted(db, "cannot list the schema", failure,
                                         "CREATE TABLE %s (%s)", table->name, table->columns);
     if (r == 0)
@@ -45,7 +47,8 @@ static int list_schema(struct listing *listing, struct failure *failure) {
                          "SELECT name, iif(type = 'view', type, 'analysis') AS kind, (SELECT "
                          "group_concat(name, ', ') "
                          "FROM pragma_table_info(m.name)) AS columns FROM sqlite_master m "
-                         "WHERE type IN ('view', 'table') AND name NOT GLOB 'raw_*'",
+                         "WHERE type IN ('view', 'table') AND name NOT GLOB 'raw_*' AND name NOT "
+                         "GLOB 'sqlite_*'",
                          listing_sink(listing), failure);
     reader_free(reader);
     return r;
@@ -75,8 +78,17 @@ static int query_store(const struct arguments *arguments, const char *sql, struc
     return r < 0 ? r : trace_query(trace, sql, sink, failure);
 }
 
+static int query_history(const struct arguments *arguments, const char *sql, struct row_sink *sink,
+                         struct failure *failure) {
+    AUTO_HISTORY struct reader *reader = NULL;
+    int r = history_open(arguments, history_period(arguments), &reader, failure);
+    return r < 0 ? r : reader_query(reader, sql, sink, failure);
+}
+
 static int query(const struct arguments *arguments, const char *sql, struct row_sink *sink,
                  struct failure *failure) {
+    if (history_is_asked(arguments))
+        return query_history(arguments, sql, sink, failure);
     if (arguments->source_count > 1) {
         int r = several_query(arguments, sql, sink, failure);
         return r < 0 && lacks_analysis(failure) ? fail(failure, r,
@@ -91,6 +103,8 @@ static int query(const struct arguments *arguments, const char *sql, struct row_
     }
     AUTO_STUDY struct study *study = NULL;
     int r = study_open(arguments, arguments->sources[0], &study, failure);
+    if (history_is_meant(arguments, r))
+        return query_history(arguments, sql, sink, failure);
     return r < 0 ? r : study_query(study, sql, sink, failure);
 }
 
@@ -101,6 +115,9 @@ int command_sql(const struct arguments *arguments) {
                                     : "give one query, in quotes; a saved trace goes after --file");
     if (arguments->source_count > 1 && (filter_is_set(&arguments->filter) || arguments->step))
         return say_usage("sql", "filters are for one trace; with several, use WHERE");
+    int status = history_is_asked(arguments) ? history_check(arguments) : 0;
+    if (status)
+        return status;
     struct failure failure;
     bool from_input = arguments->count && strcmp(arguments->words[0], "-") == 0;
     AUTO_FREE char *input = from_input ? read_query(&failure) : NULL;
@@ -108,7 +125,7 @@ int command_sql(const struct arguments *arguments) {
         return say_failure(&failure);
 
     struct listing *listing = listing_new(stdout, (struct listing_style){arguments->format});
-    int r = arguments->schema ? list_schema(listing, &failure)
+    int r = arguments->schema ? list_schema(history_is_asked(arguments), listing, &failure)
                               : query(arguments, input ? input : arguments->words[0],
                                       listing_sink(listing), &failure);
     listing_finish(listing, r == 0);

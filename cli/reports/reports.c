@@ -71,11 +71,23 @@ static bool is_named(const struct report *report, const char *name) {
     return !*own && !*name;
 }
 
-const struct report *reports_find(const char *name) {
-    for (const struct report *report = reports; report->name; report++)
+const struct report *reports_find_in(const struct report *list, const char *name) {
+    for (const struct report *report = list; report->name; report++)
         if (is_named(report, name))
             return report;
     return NULL;
+}
+
+const struct report *reports_find(const char *name) {
+    return reports_find_in(reports, name);
+}
+
+void reports_list(const struct report *list, enum format format) {
+    struct listing *listing = listing_new(stdout, (struct listing_style){format});
+    LISTING_COLUMNS(listing, "name", "shows");
+    for (const struct report *report = list; report->name; report++)
+        LISTING_ROW(listing, cell_text(report->name), cell_text(report->title));
+    listing_finish(listing, true);
 }
 
 char *report_sql(const struct report *report) {

@@ -18,6 +18,9 @@ struct report {
 extern const struct report reports[];
 
 const struct report *reports_find(const char *name);
+/* Both are for any list that ends like that one. */
+const struct report *reports_find_in(const struct report *list, const char *name);
+void reports_list(const struct report *list, enum format format);
 /* For sqlite3_free. */
 char *report_sql(const struct report *report);
 

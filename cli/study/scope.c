@@ -7,8 +7,6 @@
 #include <string.h>
 
 #define DOING "cannot apply the filters"
-/* No session lasts this long, so a larger time counts from the Unix epoch. */
-#define EPOCH_TIMES_FROM INT64_C(1000000000000000000)
 
 extern const char scoped_sql[], filtered_totals_sql[];
 
@@ -175,7 +173,7 @@ static int find_times(struct scope *scope, sqlite3 *db, struct failure *failure)
     if (scope->since >= scope->until)
         return fail(failure, -EINVAL, "--since must come before --until");
     if (scope->since > last || scope->until <= 0)
-        return fail(failure, -EINVAL,
+        return fail(failure, -ERANGE,
                     "--%s is outside the trace, which lasts %s; times count from its start",
                     scope->until <= 0 ? "until" : "since", units_format_duration(last, text));
     return 0;

@@ -82,7 +82,8 @@ int moment_take(struct moment *moment, struct home *home, bool with_totals,
     if (list->gpu_count && !list->n_gpus)
         return fail(failure, -EOPNOTSUPP, "the daemon is too old to sample GPUs; restart it");
     for (size_t i = 0; i < list->n_processes && with_totals; i++) {
-        uint64_t session = list->processes[i]->session;
+        const Gpud__ProcessInfo *info = list->processes[i];
+        uint64_t session = info->session ? info->session : info->recorder;
         if (session && !keyed_find(&moment->partial, session))
             take_session(moment, home, session);
     }

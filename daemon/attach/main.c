@@ -6,6 +6,7 @@
 #include "handover.h"
 #include "helper.h"
 #include "permission.h"
+#include "proc_match.h"
 
 #include <signal.h>
 #include <string.h>
@@ -13,15 +14,19 @@
 #define EXCHANGE_NS (5 * NS_PER_S)
 
 static bool opts_out(const Gpud__AttachJob *job) {
-    char path[48];
-    snprintf(path, sizeof(path), "/proc/%u/environ", job->pid);
-    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    AUTO_FCLOSE FILE *file = proc_open(job->pid, "environ");
     AUTO_FREE char *entry = NULL;
     size_t size = 0;
     while (file && getdelim(&entry, &size, '\0', file) > 0)
         if (strncmp(entry, ENV_WATCH "=", strlen(ENV_WATCH "=")) == 0)
             return environment_is_off(entry + strlen(ENV_WATCH "="));
     return false;
+}
+
+/* NVML's PID may name another process in our namespace. One that cannot be read fails later. */
+static bool lacks_cuda(const struct target *target) {
+    AUTO_FREE char *maps = target_file(target, target->process.pid, "maps", NULL);
+    return maps && *maps && !strstr(maps, "/libcuda.so");
 }
 
 /* Returns the daemon's end of the target's connection, or a negative errno; or 0 for `examine`. */
@@ -32,6 +37,8 @@ static int attach(struct target *target, const Gpud__AttachJob *job, Gpud__Attac
     struct stub_parameters *parameters = &loan.planting.parameters;
     if (job->for_watch && opts_out(job))
         return fail(failure, -ECANCELED, "has " ENV_WATCH "=off");
+    if (job->for_watch && lacks_cuda(target))
+        return fail(failure, -ECANCELED, "does not use CUDA");
     int r = handover_prepare(&handover, target, parameters, failure);
     if (r == 0)
         r = borrow_thread(target, job, &loan, failure);

@@ -14,7 +14,7 @@ struct account *accounts_find(const struct daemon *daemon, uid_t uid) {
     account = must_allocate(sizeof(*account));
     account->uid = uid;
     account->memory.limit_bytes = daemon->config.memory_per_user_bytes;
-    STAILQ_INIT(&account->lookups);
+    STAILQ_INIT(&account->errands);
     LIST_INSERT_HEAD(&accounts, account, link);
     return account;
 }

@@ -14,8 +14,9 @@ struct account {
     uint64_t connections;
     int64_t logged_until_ns;
     int64_t served_ns;   /* turns.c's */
-    int running_lookups; /* these two are lookups.c's */
-    STAILQ_HEAD(, lookup) lookups;
+    int running_errands; /* these two are errands.c's */
+    STAILQ_HEAD(, errand) errands;
+    _Atomic int command_readers; /* watch/chooser.c's */
 };
 
 struct account *accounts_find(const struct daemon *daemon, uid_t uid);

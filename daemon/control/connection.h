@@ -57,7 +57,9 @@ struct connection {
     Gpud__CuptiState cupti;
     char cupti_detail[160];
 
-    struct member *member; /* its place in a session, if it is being traced */
+    struct member *member;   /* its place in a session, if it is being traced */
+    int64_t failed_ns;       /* when it last could not join one, or 0 */
+    struct watched *watched; /* watch/watch.c's, or NULL */
     enum awaited awaited;
     struct session *awaited_session;
     uint64_t awaited_id; /* for AWAIT_READABLE, the session that was asked for */

@@ -1,5 +1,5 @@
-/* What all of the control loop shares. Everything under control/ runs on that loop's thread, and
- * never blocks it: disks are left to ingest threads and libuv's pool. */
+/* What all of the control loop shares. Everything under control/ and watch/ runs on that loop's
+ * thread, and never blocks it: disks are left to ingest threads and libuv's pool. */
 #pragma once
 
 #include "config.h"
@@ -11,5 +11,6 @@ struct daemon {
     struct config config;
     const char *attach_socket; /* NULL if the daemon runs the attach helper itself */
     int64_t start_ns;
+    bool is_private; /* it serves one gpuctl run, and so does not watch */
     bool stopping;
 };

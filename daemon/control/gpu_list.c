@@ -5,12 +5,8 @@
 
 #include <string.h>
 
-static bool sees_all(const struct peer *caller) {
-    return caller->admin || caller->uid == geteuid();
-}
-
 static bool may_see(const struct peer *caller, const struct gpu *gpu) {
-    bool allowed = sees_all(caller);
+    bool allowed = sees_all_gpus(caller->uid, caller->admin);
     for (size_t i = 0; i < gpu->user_count && !allowed; i++) {
         uid_t owner;
         allowed = procfs_owner(gpu->users[i].pid, &owner) == 0 && owner == caller->uid;
@@ -40,7 +36,7 @@ static void describe(const struct peer *caller, const struct gpu *gpu, struct gp
     if (*note)
         return;
     /* It may be from an earlier job. */
-    info->last_xid = sees_all(caller) ? gpu->last_xid : 0;
+    info->last_xid = sees_all_gpus(caller->uid, caller->admin) ? gpu->last_xid : 0;
     info->counted_s = gpu->counted_s;
     info->totals = entry->totals;
     info->n_totals = ACTIVITY_COUNT;

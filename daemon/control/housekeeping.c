@@ -1,5 +1,6 @@
 #include "housekeeping.h"
 
+#include "history.h"
 #include "log.h"
 #include "seal.h"
 #include "session.h"
@@ -14,6 +15,8 @@ static uv_work_t work;
 static bool sweeping;
 static bool wanted;
 static int64_t swept_ns;
+static int64_t history_due_ns;
+static bool with_history; /* in the sweep that is running */
 
 static void sweep(uv_work_t *request) {
     const struct config *config = request->data;
@@ -27,6 +30,9 @@ static void sweep(uv_work_t *request) {
     else if (deleted)
         log_info("deleted %d session%s to stay within the limits", deleted,
                  deleted == 1 ? "" : "s");
+    if (with_history &&
+        history_keep(config->state_dir, &config->history, clock_ns(CLOCK_REALTIME), &failure) < 0)
+        log_error("%s", failure.text);
 }
 
 static void on_swept(uv_work_t *request, int status) {
@@ -41,8 +47,16 @@ void housekeeping_soon(void) {
         return;
     sweeping = true;
     swept_ns = monotonic_ns();
+    with_history = !owner->is_private && swept_ns >= history_due_ns;
+    if (with_history)
+        history_due_ns = swept_ns + IDLE_PERIOD_NS;
     work.data = &owner->config;
     uv_queue_work(owner->loop, &work, sweep, on_swept);
+}
+
+void housekeeping_on_window(void) {
+    history_due_ns = 0;
+    housekeeping_soon();
 }
 
 static uint64_t live_bytes(uid_t uid) {

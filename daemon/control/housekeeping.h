@@ -7,4 +7,6 @@
 void housekeeping_start(struct daemon *daemon);
 /* After a session has ended. */
 void housekeeping_soon(void);
+/* The same, for a window of watch that has been sealed. */
+void housekeeping_on_window(void);
 void housekeeping_stop(void);

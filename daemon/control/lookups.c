@@ -1,24 +1,16 @@
 #include "lookups.h"
 
+#include "errands.h"
 #include "live_query.h"
 #include "log.h"
 #include "session.h"
 
-/* The pool has four threads. One user, however many requests they make, leaves others a share. */
-#define MAX_RUNNING_PER_USER 2
-
 struct lookup {
-    STAILQ_ENTRY(lookup) link;
-    struct account *account;
-    uv_work_t work;
-    const char *directory;
-    uint64_t connection_id;
+    struct errand errand;
     enum lookup_kind kind;
     uid_t uid; /* whose sessions count */
     uint64_t session_id;
 
-    int result;
-    struct failure failure;
     Gpud__SessionList list;
     int store_fd;
 };
@@ -27,28 +19,31 @@ static Gpud__SessionInfo *chosen(const struct lookup *lookup) {
     return lookup->list.sessions[lookup->list.n_sessions - 1];
 }
 
-static int look_up(struct lookup *lookup) {
-    struct failure *failure = &lookup->failure;
+static bool is_listing(enum lookup_kind kind) {
+    return kind == LOOKUP_LIST || kind == LOOKUP_LIST_ALL;
+}
+
+static int look_up(struct errand *errand) {
+    struct lookup *lookup = (struct lookup *)errand;
+    struct failure *failure = &errand->failure;
+    const char *directory = errand->config->state_dir;
+    unsigned kinds = LIST_KEPT | (lookup->kind == LOOKUP_OPEN ? 0 : LIST_RECORDERS) |
+                     (lookup->kind == LOOKUP_LIST_ALL ? LIST_WINDOWS : 0);
     int r =
-        catalogue_list(lookup->directory, lookup->uid, lookup->session_id, &lookup->list, failure);
-    if (r < 0 || lookup->kind == LOOKUP_LIST || lookup->kind == LOOKUP_STATUS)
+        catalogue_list(directory, lookup->uid, lookup->session_id, kinds, &lookup->list, failure);
+    if (r < 0 || is_listing(lookup->kind) || lookup->kind == LOOKUP_STATUS)
         return r;
     if (!lookup->list.n_sessions || (!lookup->session_id && lookup->kind != LOOKUP_OPEN))
         return catalogue_fail_missing(lookup->session_id, failure);
     if (lookup->kind == LOOKUP_REMOVE)
-        return catalogue_remove_ended(lookup->directory, chosen(lookup), failure);
+        return catalogue_remove_ended(directory, chosen(lookup), failure);
     if (lookup->kind == LOOKUP_INFO || session_info_is_recording(chosen(lookup)))
         return 0;
 
     char path[PATH_MAX];
-    catalogue_store_path(lookup->directory, chosen(lookup)->id, "", path);
+    catalogue_store_path(directory, chosen(lookup)->id, "", path);
     lookup->store_fd = open(path, O_RDONLY | O_CLOEXEC);
     return lookup->store_fd < 0 ? fail(failure, negative_errno(), "cannot open %s: %m", path) : 0;
-}
-
-static void on_pool_thread(uv_work_t *work) {
-    struct lookup *lookup = work->data;
-    lookup->result = look_up(lookup);
 }
 
 static void answer_status(struct connection *connection, const struct lookup *lookup) {
@@ -107,10 +102,7 @@ static void answer_open(struct connection *connection, struct lookup *lookup) {
 
 static void answer(struct connection *connection, struct lookup *lookup) {
     Gpud__Done done = GPUD__DONE__INIT;
-    connection->awaited = AWAIT_NOTHING;
-    if (lookup->result < 0)
-        connection_send_error(connection, lookup->result, "%s", lookup->failure.text);
-    else if (lookup->kind == LOOKUP_LIST)
+    if (is_listing(lookup->kind))
         connection_send(connection, MESSAGE(SESSION_LIST, session_list, &lookup->list), -1);
     else if (lookup->kind == LOOKUP_STATUS)
         answer_status(connection, lookup);
@@ -122,50 +114,25 @@ static void answer(struct connection *connection, struct lookup *lookup) {
         connection_send(connection, MESSAGE(DONE, done, &done), -1);
 }
 
-static void on_looked_up(uv_work_t *work, int status);
-
-static void start_waiting_lookups(struct account *account) {
-    while (account->running_lookups < MAX_RUNNING_PER_USER && !STAILQ_EMPTY(&account->lookups)) {
-        struct lookup *lookup = STAILQ_FIRST(&account->lookups);
-        STAILQ_REMOVE_HEAD(&account->lookups, link);
-        struct connection *connection = connection_find(lookup->connection_id);
-        if (connection) {
-            account->running_lookups++;
-            uv_queue_work(connection->daemon->loop, &lookup->work, on_pool_thread, on_looked_up);
-        } else {
-            free(lookup);
-        }
-    }
-}
-
-static void on_looked_up(uv_work_t *work, int status) {
-    struct lookup *lookup = work->data;
-    struct connection *connection = connection_find(lookup->connection_id);
-    if (connection)
-        answer(connection, lookup);
+static void finish(struct errand *errand, struct connection *asker) {
+    AUTO_FREE struct lookup *lookup = (struct lookup *)errand;
+    if (asker)
+        answer(asker, lookup);
     close_fd(&lookup->store_fd);
     catalogue_list_free(&lookup->list);
-    lookup->account->running_lookups--;
-    start_waiting_lookups(lookup->account);
-    free(lookup);
 }
 
 void lookups_begin(struct connection *connection, enum lookup_kind kind, uint64_t session_id) {
     /* An administrator's latest session is their own, like anyone's. */
     bool everyones = connection->peer.admin && (kind != LOOKUP_OPEN || session_id);
     struct lookup *lookup = must_allocate(sizeof(*lookup));
-    *lookup = (struct lookup){.account = connection->account,
-                              .work.data = lookup,
-                              .directory = connection->daemon->config.state_dir,
-                              .connection_id = connection->id,
+    *lookup = (struct lookup){.errand = {look_up, finish},
                               .kind = kind,
                               .uid = everyones ? ANY_USER : connection->peer.uid,
                               .session_id = session_id,
                               .list = GPUD__SESSION_LIST__INIT,
                               .store_fd = -1};
-    connection->awaited = AWAIT_LOOKUP;
-    STAILQ_INSERT_TAIL(&connection->account->lookups, lookup, link);
-    start_waiting_lookups(connection->account);
+    errand_begin_for(connection, &lookup->errand);
 }
 
 void lookups_retry(const struct session *session) {

@@ -1,4 +1,4 @@
-/* Requests that are answered from the catalogue, which is read on libuv's thread pool. A user is
+/* Requests that are answered from the catalogue. A user is
  * shown only their own sessions, and another's is said not to exist. */
 #pragma once
 
@@ -6,6 +6,7 @@
 
 enum lookup_kind {
     LOOKUP_LIST,
+    LOOKUP_LIST_ALL, /* with the windows of watch */
     LOOKUP_STATUS,
     LOOKUP_INFO,
     LOOKUP_OPEN, /* session 0 is the caller's latest */

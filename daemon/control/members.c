@@ -7,6 +7,8 @@
 #define MAX_PROCESSES 1000000
 /* A process that is ending closes its socket first. */
 #define REPEAT_AFTER_NS (100 * NS_PER_MS)
+/* A user who takes over from watch is waiting. */
+#define DISMISSAL_DRAIN_MS 200
 
 enum member_state {
     MEMBER_EXPECTED,
@@ -26,6 +28,10 @@ struct member {
     int64_t missed_since_ns;       /* if it connected after the session was reported as started */
     int64_t repeat_at_ns;          /* when to attach again, or 0 */
     bool gone;                     /* its end is already in the store, if not its status */
+    bool awaits_watch;             /* it is EXPECTED, and is leaving a session of watch's */
+    bool dismissed;
+    int64_t ready_ns; /* these two are 0 until then */
+    int64_t stopped_ns;
 };
 
 static struct member *add(struct session *session, struct process_ref process) {
@@ -87,7 +93,7 @@ static struct member *find(const struct session *session, pid_t pid) {
 struct session *members_session_of(pid_t pid) {
     struct session *session;
     LIST_FOREACH (session, &sessions, link)
-        if (find(session, pid))
+        if (!session->patron && find(session, pid))
             break;
     return session;
 }
@@ -102,8 +108,12 @@ struct session *member_session(const struct member *member) {
 }
 
 static void leave(struct member *member, enum departure departure) {
-    ingest_detach(member->session->ingest, member->number, departure);
-    if (departure == DEPARTURE_GONE && member->connection->attached)
+    const struct session *session = member->session;
+    ingest_detach(session->ingest, member->number, departure);
+    if (session->patron)
+        ingest_traced(session->ingest, member->number, member->ready_ns,
+                      member->stopped_ns ? member->stopped_ns : monotonic_ns());
+    else if (departure == DEPARTURE_GONE && member->connection->attached)
         member->repeat_at_ns = monotonic_ns() + REPEAT_AFTER_NS;
     member->connection->member = NULL;
     member->connection = NULL;
@@ -140,7 +150,7 @@ static void ask(struct session *session, struct connection *connection) {
     if (!member)
         return;
     describe(member, NULL, 0);
-    member->missed_since_ns = session->announced ? monotonic_ns() : 0;
+    member->missed_since_ns = session->announced && !session->patron ? monotonic_ns() : 0;
     Gpud__Start start = GPUD__START__INIT;
     start.session = session->id;
     start.options = &session->options;
@@ -153,12 +163,23 @@ void members_offer(struct connection *connection) {
         ask(session, connection);
 }
 
+void members_invite(struct session *session, struct connection *connection) {
+    if (!connection->member && !members_session_of(connection->peer.process.pid))
+        ask(session, connection);
+}
+
 void members_start(struct session *session) {
     struct connection *connection;
-    LIST_FOREACH (connection, &connections, link)
-        if (connection->traceable && !connection->member &&
-            find(session, connection->peer.process.pid))
+    LIST_FOREACH (connection, &connections, link) {
+        struct member *member =
+            connection->traceable ? find(session, connection->peer.process.pid) : NULL;
+        if (member && !connection->member) {
             ask(session, connection);
+        } else if (member && connection->member->session->patron) {
+            member->awaits_watch = true;
+            members_dismiss(connection, "was taken over by a user's session");
+        }
+    }
 }
 
 static void send_stop(struct connection *connection, uint64_t session_id, uint32_t drain_ms) {
@@ -166,6 +187,23 @@ static void send_stop(struct connection *connection, uint64_t session_id, uint32
     stop.session = session_id;
     stop.drain_ms = drain_ms;
     connection_send(connection, MESSAGE(STOP, stop, &stop), -1);
+}
+
+static void stop(struct member *member, uint32_t drain_ms) {
+    if (member->stopped_ns)
+        return;
+    member->stopped_ns = monotonic_ns();
+    send_stop(member->connection, member->session->id, drain_ms);
+}
+
+void members_dismiss(struct connection *connection, const char *why) {
+    struct member *member = connection->member;
+    if (!member || !member->session->patron || member->stopped_ns)
+        return;
+    member->dismissed = true;
+    ingest_diagnose(member->session->ingest, member->number, SEVERITY_INFO,
+                    "the process is not traced here from now on: it %s", why);
+    stop(member, DISMISSAL_DRAIN_MS);
 }
 
 static struct member *member_in(const struct connection *connection, uint64_t session_id) {
@@ -214,14 +252,23 @@ void members_on_ready(struct connection *connection, uint64_t session_id) {
     struct member *member = member_in(connection, session_id);
     if (member && member->state == MEMBER_JOINED) {
         member->state = MEMBER_READY;
+        member->ready_ns = monotonic_ns();
+        if (member->session->patron)
+            ingest_traced(member->session->ingest, member->number, member->ready_ns, 0);
         session_poke(member->session);
     }
 }
 
 void members_on_stopped(struct connection *connection, uint64_t session_id) {
     struct member *member = member_in(connection, session_id);
-    if (member)
-        leave(member, DEPARTURE_STOPPED);
+    if (!member)
+        return;
+    bool was_watched = member->session->patron;
+    leave(member, DEPARTURE_STOPPED);
+    if (member->dismissed)
+        forget(member);
+    if (was_watched)
+        members_offer(connection);
 }
 
 void members_on_batch(struct connection *connection, Gpud__Message **message) {
@@ -244,6 +291,7 @@ void members_on_failure(struct connection *connection, const char *why) {
     ingest_diagnose(member->session->ingest, member->number, SEVERITY_ERROR,
                     "the process is not traced from here on: %.300s", why);
     leave(member, DEPARTURE_FAILED);
+    connection->failed_ns = monotonic_ns();
 }
 
 void members_on_close(struct connection *connection) {
@@ -283,6 +331,8 @@ void members_reap(struct session *session) {
         bool may_join = member->state == MEMBER_EXPECTED && connection_find(session->launcher_id);
         if (!member->connection && !may_join && procfs_has_ended(&member->process)) {
             store_exit(member);
+            if (session->patron && session->patron->process_ended)
+                session->patron->process_ended(session, member->number);
             forget(member);
         }
     }
@@ -302,7 +352,11 @@ void members_stop(struct session *session) {
     struct member *member;
     LIST_FOREACH (member, &session->members, link) {
         if (member->connection)
-            send_stop(member->connection, session->id, DRAIN_MS);
+            stop(member, DRAIN_MS);
+        else if (member->state == MEMBER_EXPECTED && member->awaits_watch)
+            ingest_diagnose(
+                session->ingest, member->number, SEVERITY_WARNING,
+                "the process never answered; it may be suspended, or blocked in the driver");
         else if (member->state == MEMBER_EXPECTED && !session->launched_pid)
             ingest_diagnose(session->ingest, member->number, SEVERITY_WARNING,
                             "the process never connected: it made no CUDA, NVTX or gpud call (if "
@@ -313,9 +367,13 @@ void members_stop(struct session *session) {
 
 void members_give_up(struct session *session) {
     struct member *member;
-    LIST_FOREACH (member, &session->members, link)
-        if (member->connection)
+    LIST_FOREACH (member, &session->members, link) {
+        struct connection *connection = member->connection;
+        if (connection)
             leave(member, DEPARTURE_UNRESPONSIVE);
+        if (connection && session->patron)
+            members_offer(connection);
+    }
     members_reap(session);
     if (session->launched_ended_ns)
         ingest_exit(session->ingest, session->launched_process, session->launched_wait_status,
@@ -335,7 +393,8 @@ struct member_census members_census(const struct session *session) {
     const struct member *member;
     LIST_FOREACH (member, &session->members, link) {
         census.expected += member->state == MEMBER_EXPECTED;
-        census.starting += member->state == MEMBER_ASKED || member->state == MEMBER_JOINED;
+        census.starting += member->state == MEMBER_ASKED || member->state == MEMBER_JOINED ||
+                           (member->state == MEMBER_EXPECTED && member->awaits_watch);
         census.stopping += member->connection != NULL;
     }
     return census;

@@ -5,7 +5,9 @@
  * A process that has the session in its environment sends Join unasked, and is READY at once. A
  * member that has left is kept until its process ends: that brings the exit status, and if it has
  * called exec instead, the new image becomes a new member, by another attach if the old one came by
- * one. */
+ * one.
+ *
+ * A session of watch's has only the processes that it invites, and loses them to any user's. */
 #pragma once
 
 #include "session.h"
@@ -15,7 +17,12 @@
 
 /* Takes over the reference. `command` may be NULL for the kernel's name. */
 void members_expect(struct session *session, struct process_ref process, const char *command);
-/* The session that has a claim on this PID, or NULL. */
+/* For a session of watch's that is recording. Does nothing if the process is in a session, or a
+ * user's has a claim on it. */
+void members_invite(struct session *session, struct connection *connection);
+/* Has the process leave such a session, if it is in one. `why` goes on from "it". */
+void members_dismiss(struct connection *connection, const char *why);
+/* The user's session that has a claim on this PID, or NULL. */
 struct session *members_session_of(pid_t pid);
 /* The process_id of its latest image, or 0 if it is not in the session, or has ended. */
 uint32_t members_number_of(const struct session *session, pid_t pid);

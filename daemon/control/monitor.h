@@ -32,6 +32,11 @@ struct node_gpus {
 
 extern struct node_gpus node_gpus;
 
+/* Whether a user could ask NVML about every GPU anyway, or is let. */
+static inline bool sees_all_gpus(uid_t uid, bool admin) {
+    return admin || uid == geteuid();
+}
+
 void monitor_start(struct daemon *daemon);
 /* Has it run for the next two seconds. */
 void monitor_want(void);

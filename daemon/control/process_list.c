@@ -5,6 +5,7 @@
 #include "log.h"
 #include "members.h"
 #include "node_facts.h"
+#include "watch/watch.h"
 
 static bool is_visible(const struct connection *other, const struct connection *caller) {
     return other->traceable && peer_may_touch(&caller->peer, other->peer.uid);
@@ -13,7 +14,10 @@ static bool is_visible(const struct connection *other, const struct connection *
 static void describe_connected(const struct connection *other, Gpud__ProcessInfo *info) {
     info->uid = other->peer.uid;
     info->command = (char *)other->command;
-    info->session = other->member ? member_session(other->member)->id : 0;
+    const struct session *session = other->member ? member_session(other->member) : NULL;
+    info->session = session && !session->patron ? session->id : 0;
+    info->recorder = session && session->origin == GPUD__ORIGIN__ORIGIN_RECORDER ? session->id : 0;
+    info->rule = (char *)watch_rule_of(other);
     info->cupti = other->cupti;
     info->detail = (char *)other->cupti_detail;
     info->reach = other->attached ? GPUD__REACH__REACH_ATTACHED : GPUD__REACH__REACH_LIBRARY;

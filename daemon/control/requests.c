@@ -76,11 +76,7 @@ static int check_options(struct connection *connection, const Gpud__Options *opt
 }
 
 static int check_room(struct connection *connection) {
-    uint64_t count = 0;
-    const struct session *session;
-    LIST_FOREACH (session, &sessions, link)
-        count += session->uid == connection->peer.uid;
-
+    uint64_t count = sessions_count(connection->peer.uid, false);
     if (connection->daemon->stopping)
         connection_send_error(connection, -ESHUTDOWN, "the daemon is stopping");
     else if (count >= connection->daemon->config.sessions_per_user)
@@ -125,6 +121,20 @@ static int hold_targets(struct connection *connection, const uint32_t *pids, siz
     return 0;
 }
 
+static int open_session(const struct connection *connection, const Gpud__StartRequest *request,
+                        const struct process_ref *first, struct session **session) {
+    struct process_facts facts;
+    procfs_describe(first, &facts);
+    struct session_wish wish = {connection->peer, GPUD__SESSION_INFO__INIT, GPUD__OPTIONS__INIT,
+                                request->duration_ms};
+    wish.listing.command = *request->command ? request->command : facts.command;
+    if (request->options)
+        wish.options = *request->options;
+    wish.options.give_way = false;
+    wish.options.stall_ms = 0;
+    return session_new(connection->daemon, &wish, session);
+}
+
 void requests_start(struct connection *connection, const Gpud__StartRequest *request) {
     __attribute__((cleanup(let_targets_go))) struct targets targets = {0};
     if (check_options(connection, request->options) < 0 || check_room(connection) < 0 ||
@@ -134,11 +144,8 @@ void requests_start(struct connection *connection, const Gpud__StartRequest *req
         if (check_startable(connection, request, &targets.list[i]) < 0)
             return;
 
-    struct process_facts first;
-    procfs_describe(&targets.list[0], &first);
     struct session *session;
-    int r = session_new(connection, request, *request->command ? request->command : first.command,
-                        &session);
+    int r = open_session(connection, request, &targets.list[0], &session);
     if (r < 0) {
         connection_send_error(connection, r, "cannot start a session: %s", strerror(-r));
         return;
@@ -195,6 +202,13 @@ void requests_stop(struct connection *connection, const Gpud__StopRequest *reque
     }
     if (!session)
         return;
+    if (session->patron) {
+        connection_send_error(connection, -EPERM,
+                              "session %" PRIu64 " is watch's, and ends with its job or its rule; "
+                              "see gpuctl watch",
+                              id);
+        return;
+    }
     unclaimed_forget(session->id);
     if (request->has_wait_status && session->launcher_id == connection->id) {
         session->launched_ended_ns = monotonic_ns();

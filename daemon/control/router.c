@@ -7,6 +7,9 @@
 #include "process_list.h"
 #include "requests.h"
 #include "supply.h"
+#include "watch/recorder.h"
+#include "watch/watch.h"
+#include "watch/watch_requests.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -42,6 +45,8 @@ static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
     connection_send(connection, MESSAGE(WELCOME, welcome, &welcome), -1);
     if (hello->traceable && !hello->joining)
         members_offer(connection);
+    if (hello->traceable)
+        watch_soon();
 }
 
 /* Returns whether it was a message of a traceable process. */
@@ -102,7 +107,17 @@ static void route_request(struct connection *connection, const Gpud__Message *me
         lookups_begin(connection, LOOKUP_REMOVE, message->remove_request->session);
         break;
     case GPUD__MESSAGE__BODY_SESSIONS_REQUEST:
-        lookups_begin(connection, LOOKUP_LIST, 0);
+        lookups_begin(connection,
+                      message->sessions_request->with_windows ? LOOKUP_LIST_ALL : LOOKUP_LIST, 0);
+        break;
+    case GPUD__MESSAGE__BODY_WATCH_REQUEST:
+        watch_requests_begin(connection, message->watch_request);
+        break;
+    case GPUD__MESSAGE__BODY_HISTORY_REQUEST:
+        watch_requests_read_history(connection, message->history_request);
+        break;
+    case GPUD__MESSAGE__BODY_SNAPSHOT_REQUEST:
+        recorder_on_request(connection, message->snapshot_request->recorder);
         break;
     case GPUD__MESSAGE__BODY_STATUS_REQUEST:
         lookups_begin(connection, LOOKUP_STATUS, 0);
@@ -142,4 +157,5 @@ void router_on_rejection(struct connection *connection, int error, const char *w
 
 void router_on_close(struct connection *connection) {
     members_on_close(connection);
+    watch_on_close(connection);
 }

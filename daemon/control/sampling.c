@@ -148,7 +148,7 @@ static void leave(struct sampling *sampling, unsigned gpu, int64_t time_ns) {
 }
 
 static bool is_trusted(const struct session *session) {
-    return session->by_admin || session->uid == geteuid();
+    return sees_all_gpus(session->uid, session->by_admin);
 }
 
 static bool has_trusted_claim(const struct session *session, unsigned gpu) {
@@ -210,8 +210,11 @@ void sampling_on_xid(const struct packet *packet) {
         const struct use *use = &sampling->uses[packet->gpu];
         bool there =
             use->admitted && (!use->left_ns || monotonic_ns() - use->left_ns < XID_GRACE_NS);
-        if (is_open(sampling) && (there || has_trusted_claim(session, packet->gpu)))
-            store(sampling, packet);
+        if (!is_open(sampling) || (!there && !has_trusted_claim(session, packet->gpu)))
+            continue;
+        store(sampling, packet);
+        if (session->patron && session->patron->saw_xid)
+            session->patron->saw_xid(session, packet->gpu, packet->count);
     }
 }
 

@@ -43,7 +43,7 @@ static void finish(struct session *session) {
     const Gpud__SessionInfo *outcome = ingest_outcome(session->ingest);
     if (*outcome->note)
         log_error("session %" PRIu64 ": %s", outcome->id, outcome->note);
-    else
+    else if (session->origin != GPUD__ORIGIN__ORIGIN_WINDOW)
         log_info("session %" PRIu64 " is %s", outcome->id, outcome->state);
 
     LIST_REMOVE(session, link);
@@ -51,6 +51,8 @@ static void finish(struct session *session) {
     sampling_free(session->sampling);
     lookups_retry(session);
     requests_on_finished(session, outcome);
+    if (session->patron)
+        session->patron->finished(session);
     ingest_free(session->ingest);
     housekeeping_soon();
     close_handles(session);
@@ -69,14 +71,16 @@ static void announce_when_ready(struct session *session, bool stopping) {
     session->announced = true;
     if (session->duration_ms)
         session->stop_at_ns = monotonic_ns() + (int64_t)session->duration_ms * NS_PER_MS;
-    requests_on_started(session);
+    if (!session->patron)
+        requests_on_started(session);
 }
 
 static bool should_stop(struct session *session) {
-    bool launcher_waits = session->launcher_id && connection_find(session->launcher_id);
+    bool more_may_come = session->origin == GPUD__ORIGIN__ORIGIN_RECORDER ||
+                         (session->launcher_id && connection_find(session->launcher_id));
     return session->stop_wanted || ingest_phase(session->ingest) == INGEST_REFUSING ||
            (session->stop_at_ns && monotonic_ns() >= session->stop_at_ns) ||
-           (LIST_EMPTY(&session->members) && !launcher_waits);
+           (LIST_EMPTY(&session->members) && !more_may_come);
 }
 
 /* The one transition function. It runs only from the loop's own callbacks, never under a handler.
@@ -89,9 +93,13 @@ static void advance(struct session *session) {
     }
     if (session->state == SESSION_OPENING && phase != INGEST_OPENING) {
         session->id = ingest_session_id(session->ingest);
-        log_info("session %" PRIu64 " started for user %u", session->id, session->uid);
         enter(session, SESSION_RECORDING);
-        members_start(session);
+        if (session->patron) {
+            session->patron->opened(session);
+        } else {
+            log_info("session %" PRIu64 " started for user %u", session->id, session->uid);
+            members_start(session);
+        }
         lookups_retry(session);
     }
     if (session->state == SESSION_RECORDING || session->state == SESSION_DRAINING)
@@ -137,9 +145,7 @@ void session_poke(struct session *session) {
     uv_async_send(&session->poked);
 }
 
-int session_new(struct connection *requester, const Gpud__StartRequest *request,
-                const char *command, struct session **session) {
-    struct daemon *daemon = requester->daemon;
+int session_new(struct daemon *daemon, const struct session_wish *wish, struct session **session) {
     uint64_t token;
     if (getrandom(&token, sizeof(token), 0) != (ssize_t)sizeof(token))
         return negative_errno();
@@ -147,16 +153,16 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
     struct session *made = must_allocate(sizeof(*made));
     made->daemon = daemon;
     made->token = token | 1;
-    made->uid = requester->peer.uid;
-    made->gid = requester->peer.gid;
-    made->by_admin = requester->peer.admin;
-    made->duration_ms = MIN(request->duration_ms, UINT32_MAX * UINT64_C(1000));
-    gpud__options__init(&made->options);
-    if (request->options) {
-        made->options = *request->options;
-        /* Fields that we do not know belong to the request, which is about to be freed. */
-        made->options.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&gpud__options__descriptor);
-    }
+    made->uid = wish->owner.uid;
+    made->gid = wish->owner.gid;
+    made->by_admin = wish->owner.admin;
+    made->duration_ms = MIN(wish->duration_ms, UINT32_MAX * UINT64_C(1000));
+    made->options = wish->options;
+    /* Fields that we do not know belong to the request, which is about to be freed. */
+    made->options.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&gpud__options__descriptor);
+    made->origin = wish->listing.origin;
+    made->patron = wish->patron;
+    made->patron_context = wish->patron_context;
     made->timer.data = made;
     uv_timer_init(daemon->loop, &made->timer);
     made->poked.data = made;
@@ -164,11 +170,15 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
 
     const struct config *config = &daemon->config;
     uint64_t shared_bytes = MIN(config->retention.user_bytes, config->retention.total_bytes);
+    uint64_t own_bytes =
+        MIN(config->session_bytes, wish->limit_bytes ? wish->limit_bytes : UINT64_MAX);
+    Gpud__SessionInfo listing = wish->listing;
+    listing.uid = made->uid;
     struct ingest_settings settings = {config->state_dir,
-                                       made->uid,
-                                       &requester->account->memory,
-                                       command,
-                                       MIN(config->session_bytes, shared_bytes),
+                                       &listing,
+                                       &accounts_find(daemon, made->uid)->memory,
+                                       wish->ring,
+                                       MIN(own_bytes, shared_bytes),
                                        made->options.profiler_range,
                                        wake_loop,
                                        made};
@@ -182,6 +192,14 @@ int session_new(struct connection *requester, const Gpud__StartRequest *request,
     LIST_INSERT_HEAD(&sessions, made, link);
     *session = made;
     return 0;
+}
+
+uint64_t sessions_count(uid_t uid, bool of_watch) {
+    uint64_t count = 0;
+    const struct session *session;
+    LIST_FOREACH (session, &sessions, link)
+        count += session->uid == uid && (session->patron != NULL) == of_watch;
+    return count;
 }
 
 struct session *session_find(uint64_t id) {

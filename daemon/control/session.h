@@ -17,6 +17,17 @@ enum session_state {
     SESSION_SEALING
 };
 
+struct session;
+
+/* Whoever runs a session of the daemon's own. That has no claim on its processes. */
+struct session_patron {
+    void (*opened)(struct session *session); /* the time to invite them */
+    void (*finished)(struct session *session);
+    /* These two may be NULL. */
+    void (*process_ended)(struct session *session, uint32_t process);
+    void (*saw_xid)(struct session *session, unsigned gpu, unsigned xid);
+};
+
 struct session {
     LIST_ENTRY(session) link;
     struct daemon *daemon;
@@ -29,6 +40,9 @@ struct session {
     Gpud__Options options;
     struct ingest *ingest;
     struct sampling *sampling;
+    Gpud__Origin origin;
+    const struct session_patron *patron; /* NULL for a user's */
+    void *patron_context;
 
     /* members.c's. */
     LIST_HEAD(, member) members;
@@ -58,9 +72,21 @@ struct session {
 LIST_HEAD(session_list, session);
 extern struct session_list sessions;
 
+struct session_wish {
+    struct peer owner; /* its process is not used */
+    Gpud__SessionInfo listing;
+    Gpud__Options options;
+    uint64_t duration_ms; /* these three may be 0 */
+    uint64_t limit_bytes;
+    const struct ring *ring;
+    const struct session_patron *patron;
+    void *patron_context;
+};
+
 /* The caller then adds its members. Returns 0 or a negative errno. */
-int session_new(struct connection *requester, const Gpud__StartRequest *request,
-                const char *command, struct session **session);
+int session_new(struct daemon *daemon, const struct session_wish *wish, struct session **session);
+/* Of a user: those that they started, or else those of watch. */
+uint64_t sessions_count(uid_t uid, bool of_watch);
 struct session *session_find(uint64_t id);
 
 /* Does nothing to a session that is stopping already. */

@@ -18,6 +18,7 @@
 
 /* Each round ends in a commit, which writes a page for each table however little has come. */
 #define ROUND_NS (50 * NS_PER_MS)
+#define RING_ROUND_NS (200 * NS_PER_MS)
 #define BUSY_ROUND_NS (10 * NS_PER_MS)
 #define BUSY_ROUND_CELLS 8192
 #define RESERVE_BYTES (4 << 20)
@@ -34,17 +35,20 @@ struct ingest {
     uv_thread_t thread;
     struct inbox inbox;
     _Atomic uint64_t bytes;
+    _Atomic int64_t committed_until_ns;
     _Atomic bool log_too_long;
     _Atomic enum ingest_phase phase;
 
     /* The worker's own, until a change of phase publishes them. */
     Gpud__SessionInfo info;
     char command[256];
+    char job[JOB_BYTES];
+    char rule[RULE_NAME_BYTES];
     struct failure failure;
     struct trace trace;
     bool broken;
     int lock_fd;
-    int64_t committed_until_ns;
+    struct ring ring;
     LIST_HEAD(, attached) processes;
 };
 
@@ -161,6 +165,12 @@ static void carry_out(struct ingest *ingest, struct command *command) {
     case COMMAND_EXIT:
         store_exit(trace, command, command->number);
         break;
+    case COMMAND_TRACED:
+        WRITER_APPEND(trace->writer, TABLE_TRACED, cell_integer(command->process),
+                      command->missed_since_ns ? trace_time(trace, command->missed_since_ns)
+                                               : NULL_CELL,
+                      command->time_ns ? trace_time(trace, command->time_ns) : NULL_CELL);
+        break;
     case COMMAND_DIAGNOSE:
         trace_diagnose(trace, command->process, command->number, command->time_ns, "%s",
                        command->data);
@@ -210,10 +220,17 @@ static void commit(struct ingest *ingest) {
             source_recycle(attached->source);
 }
 
+static void commit_round(struct ingest *ingest, int64_t read_ns) {
+    commit(ingest);
+    if (ingest->ring.keep_ns && !ingest->broken)
+        ingest->broken = ring_advance(&ingest->ring, &ingest->trace, read_ns, &ingest->failure) < 0;
+}
+
 /* Each process has a turn. Returns how long the next round may wait. */
 static int64_t read_round(struct ingest *ingest) {
     size_t most_cells = 0;
-    int64_t sound_until_ns = monotonic_ns();
+    int64_t read_ns = monotonic_ns();
+    int64_t sound_until_ns = read_ns;
     struct attached *attached;
     LIST_FOREACH (attached, &ingest->processes, link) {
         if (attached->source)
@@ -221,14 +238,15 @@ static int64_t read_round(struct ingest *ingest) {
         size_t cells = attached->source && !ingest->broken ? source_read(attached->source) : 0;
         most_cells = MAX(most_cells, cells);
         if (trace_note_cells(&ingest->trace, cells))
-            commit(ingest);
+            commit_round(ingest, 0);
     }
     if (most_cells >= SOURCE_TURN_CELLS)
         return 0;
     ingest->trace.sound_until_ns = sound_until_ns;
-    commit(ingest);
+    commit_round(ingest, read_ns);
     return LIST_EMPTY(&ingest->processes)   ? NS_PER_S
            : most_cells >= BUSY_ROUND_CELLS ? BUSY_ROUND_NS
+           : ingest->ring.keep_ns           ? RING_ROUND_NS
                                             : ROUND_NS;
 }
 
@@ -318,11 +336,16 @@ int ingest_start(const struct ingest_settings *settings, struct ingest **ingest)
     made->trace = (struct trace){.start_ns = monotonic_ns(),
                                  .limit_bytes = settings->limit_bytes,
                                  .awaits_profiler_start = settings->awaits_profiler_start};
-    gpud__session_info__init(&made->info);
+    if (settings->ring)
+        made->ring = *settings->ring;
+    made->info = *settings->listing;
     made->info.start_epoch_ns = clock_ns(CLOCK_REALTIME);
-    made->info.uid = settings->uid;
+    snprintf(made->command, sizeof(made->command), "%s", made->info.command);
+    snprintf(made->job, sizeof(made->job), "%s", made->info.job);
+    snprintf(made->rule, sizeof(made->rule), "%s", made->info.rule);
     made->info.command = made->command;
-    snprintf(made->command, sizeof(made->command), "%s", settings->command);
+    made->info.job = made->job;
+    made->info.rule = made->rule;
     inbox_open(&made->inbox, settings->allowance);
 
     uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, DEMANGLE_STACK_BYTES};
@@ -347,6 +370,18 @@ enum ingest_phase ingest_phase(const struct ingest *ingest) {
 
 uint64_t ingest_bytes(const struct ingest *ingest) {
     return ingest->bytes;
+}
+
+int64_t ingest_start_ns(const struct ingest *ingest) {
+    return ingest->trace.start_ns;
+}
+
+int64_t ingest_stored_until_ns(const struct ingest *ingest) {
+    return ingest->committed_until_ns;
+}
+
+int64_t ingest_overran_ns(const struct ingest *ingest) {
+    return ingest->ring.overran_ns;
 }
 
 uint64_t ingest_gpus(const struct ingest *ingest) {
@@ -403,6 +438,13 @@ void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *messag
 
 void ingest_detach(struct ingest *ingest, uint32_t process, enum departure departure) {
     inbox_post(&ingest->inbox, command_new(COMMAND_DETACH, process, departure, 0));
+}
+
+void ingest_traced(struct ingest *ingest, uint32_t process, int64_t start_ns, int64_t end_ns) {
+    struct command *command = command_new(COMMAND_TRACED, process, 0, 0);
+    command->missed_since_ns = start_ns;
+    command->time_ns = end_ns;
+    inbox_post(&ingest->inbox, command);
 }
 
 void ingest_exit(struct ingest *ingest, uint32_t process, int wait_status, int64_t time_ns) {

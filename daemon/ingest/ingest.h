@@ -6,16 +6,17 @@
 #pragma once
 
 #include "environment.h"
+#include "ring.h"
 #include "source.h"
 
 struct ingest;
 struct packet;
 
 struct ingest_settings {
-    const char *directory; /* must outlive the worker */
-    uid_t uid;
-    struct allowance *allowance; /* that user's; likewise */
-    const char *command;
+    const char *directory;            /* must outlive the worker */
+    const Gpud__SessionInfo *listing; /* its user, its command, and what watch says of it */
+    struct allowance *allowance;      /* that user's, which must outlive it too */
+    const struct ring *ring;          /* may be NULL */
     uint64_t limit_bytes;
     bool awaits_profiler_start;
     void (*notify)(void *context); /* on the worker's thread, after each change of phase */
@@ -46,6 +47,11 @@ void ingest_free(struct ingest *ingest);
 
 enum ingest_phase ingest_phase(const struct ingest *ingest);
 uint64_t ingest_bytes(const struct ingest *ingest);
+/* The monotonic times at which the session started, before which all is stored, and at which a
+ * range last overran (ring.h). The last two may be 0. */
+int64_t ingest_start_ns(const struct ingest *ingest);
+int64_t ingest_stored_until_ns(const struct ingest *ingest);
+int64_t ingest_overran_ns(const struct ingest *ingest);
 /* The GPUs on which its processes say that they have run work: a bit for each index. */
 uint64_t ingest_gpus(const struct ingest *ingest);
 /* Readers have made the store's log grow to a quarter of the size limit, and should be ended. */
@@ -67,6 +73,8 @@ void ingest_attach(struct ingest *ingest, uint32_t process, pid_t pid, int pool_
 /* Takes over the message, a RangeBatch. */
 void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *message);
 void ingest_detach(struct ingest *ingest, uint32_t process, enum departure departure);
+/* When the process was recording. The start is 0 if it never was, and the end while it still is. */
+void ingest_traced(struct ingest *ingest, uint32_t process, int64_t start_ns, int64_t end_ns);
 
 #define UNKNOWN_WAIT_STATUS (-1)
 

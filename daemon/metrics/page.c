@@ -5,6 +5,8 @@
 #include "ingest/statistics.h"
 #include "jobs.h"
 #include "log.h"
+#include "watch/job.h"
+#include "watch/watch.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -164,6 +166,26 @@ static void write_tracing(struct page *page) {
     put_by_reason(page, ingest_statistics.uncounted_losses);
 }
 
+static void write_watching(struct page *page) {
+    const struct watch_statistics *so_far = &watch_statistics;
+    double count = 0;
+    const struct job *job;
+    LIST_FOREACH (job, &watched_jobs, link)
+        count += job->count > 0;
+    put_alone(page, "gpud_watched_jobs", "Jobs that a rule of watch has chosen.", count);
+    put_alone(page, "gpud_windows_total", "Windows that watch has begun.", (double)so_far->windows);
+    put_alone(page, "gpud_windows_skipped_total", "Windows that were due, and not begun.",
+              (double)so_far->skipped_windows);
+    put_alone(page, "gpud_snapshots_total", "Snapshots of flight recorders.",
+              (double)so_far->snapshots);
+    put_alone(page, "gpud_snapshots_withheld_total",
+              "Overruns and Xid errors too soon after a snapshot for another.",
+              (double)so_far->held_triggers);
+    put_alone(page, "gpud_recorder_failures_total",
+              "Snapshots and windows that could not be saved from one.",
+              (double)so_far->failed_saves);
+}
+
 static double cpu_seconds(int who) {
     struct rusage use;
     getrusage(who, &use);
@@ -205,6 +227,7 @@ char *metrics_page_make(const struct daemon *daemon) {
     write_totals(&page);
     write_jobs(&page);
     write_tracing(&page);
+    write_watching(&page);
     write_cost(&page, daemon);
     bool failed = ferror(page.out);
     if (fclose(page.out) == 0 && !failed)

@@ -17,6 +17,13 @@ static const char schema[] =
     "PRAGMA user_version = 1;"
     "COMMIT";
 
+/* Only a daemon adds these, so a catalogue that is merely read may lack them. */
+static const char watch_tables[] =
+    "CREATE %s TABLE IF NOT EXISTS origins (id INTEGER PRIMARY KEY, origin INT, job TEXT,"
+    " rule TEXT, reason TEXT, watched_from_ns INT);"
+    "CREATE %s TABLE IF NOT EXISTS rules (id INTEGER PRIMARY KEY, name TEXT UNIQUE, settings TEXT,"
+    " uid INT, gid INT, admin INT)";
+
 static const char *const store_suffixes[] = {"", "-wal", "-shm", "-journal", ".sealing", ".lock"};
 
 int catalogue_user_directory(char directory[PATH_MAX], struct failure *failure) {
@@ -40,8 +47,7 @@ static void catalogue_path(const char *directory, char path[PATH_MAX]) {
     snprintf(path, PATH_MAX, "%s/catalogue.db", directory);
 }
 
-/* The caller closes `db` whatever the result. */
-static int open_catalogue(const char *directory, sqlite3 **db, struct failure *failure) {
+static int open_as_it_is(const char *directory, sqlite3 **db, struct failure *failure) {
     char path[PATH_MAX];
     catalogue_path(directory, path);
     int64_t format = 0;
@@ -55,6 +61,18 @@ static int open_catalogue(const char *directory, sqlite3 **db, struct failure *f
                     ", from a newer gpud; upgrade, or use another directory",
                     path, format);
     return format ? 0 : database_exec(*db, schema, path, failure);
+}
+
+int catalogue_open(const char *directory, sqlite3 **db, struct failure *failure) {
+    int r = open_as_it_is(directory, db, failure);
+    if (r < 0 || database_has(*db, "main", "rules"))
+        return r;
+    return database_exec_formatted(*db, UPDATING, failure, watch_tables, "TEMP", "TEMP");
+}
+
+int catalogue_open_for_watch(const char *directory, sqlite3 **db, struct failure *failure) {
+    int r = open_as_it_is(directory, db, failure);
+    return r < 0 ? r : database_exec_formatted(*db, UPDATING, failure, watch_tables, "", "");
 }
 
 static int make_directories(const char *directory) {
@@ -82,7 +100,7 @@ int catalogue_create(const char *directory, struct failure *failure) {
     if (r < 0)
         return fail(failure, r, "cannot use %s for sessions: %s", directory, strerror(-r));
     AUTO_CLOSE_DB sqlite3 *db = NULL;
-    return open_catalogue(directory, &db, failure);
+    return open_as_it_is(directory, &db, failure);
 }
 
 int catalogue_claim(const char *directory, uint64_t id) {
@@ -98,7 +116,7 @@ int catalogue_claim(const char *directory, uint64_t id) {
 
 int catalogue_add(const char *directory, Gpud__SessionInfo *session, struct failure *failure) {
     AUTO_CLOSE_DB sqlite3 *db = NULL;
-    int r = open_catalogue(directory, &db, failure);
+    int r = (session->origin ? catalogue_open_for_watch : open_as_it_is)(directory, &db, failure);
     if (r == 0)
         r = database_exec_formatted(db, UPDATING, failure,
                                     "BEGIN IMMEDIATE; INSERT INTO sessions VALUES "
@@ -113,7 +131,13 @@ int catalogue_add(const char *directory, Gpud__SessionInfo *session, struct fail
     AUTO_CLOSE int lock = catalogue_claim(directory, id);
     if (lock < 0)
         return fail(failure, lock, "cannot lock a store in %s: %s", directory, strerror(-lock));
-    r = database_exec(db, "COMMIT", UPDATING, failure);
+    if (session->origin)
+        r = database_exec_formatted(
+            db, UPDATING, failure, "INSERT INTO origins VALUES (%llu, %d, %Q, %Q, %Q, %lld)",
+            (unsigned long long)id, session->origin, session->job, session->rule, session->reason,
+            (long long)session->watched_from_epoch_ns);
+    if (r == 0)
+        r = database_exec(db, "COMMIT", UPDATING, failure);
     if (r < 0)
         return r;
     session->id = id;
@@ -123,7 +147,7 @@ int catalogue_add(const char *directory, Gpud__SessionInfo *session, struct fail
 int catalogue_finish(const char *directory, const Gpud__SessionInfo *session,
                      struct failure *failure) {
     AUTO_CLOSE_DB sqlite3 *db = NULL;
-    int r = open_catalogue(directory, &db, failure);
+    int r = open_as_it_is(directory, &db, failure);
     if (r == 0)
         r = database_exec_formatted(
             db, UPDATING, failure,
@@ -138,6 +162,27 @@ int catalogue_finish(const char *directory, const Gpud__SessionInfo *session,
     return 0;
 }
 
+int catalogue_make_snapshot(const char *directory, uint64_t id, const char *reason,
+                            struct failure *failure) {
+    AUTO_CLOSE_DB sqlite3 *db = NULL;
+    int r = catalogue_open(directory, &db, failure);
+    if (r < 0)
+        return r;
+    return database_exec_formatted(db, UPDATING, failure,
+                                   "UPDATE origins SET origin = %d, reason = %Q WHERE id = %llu",
+                                   GPUD__ORIGIN__ORIGIN_SNAPSHOT, reason, (unsigned long long)id);
+}
+
+static int unlist(sqlite3 *db, unsigned long long id, struct failure *failure) {
+    int r = database_exec_formatted(db, UPDATING, failure,
+                                    "BEGIN IMMEDIATE; DELETE FROM sessions WHERE id = %llu;"
+                                    "DELETE FROM origins WHERE id = %llu; COMMIT",
+                                    id, id);
+    if (!sqlite3_get_autocommit(db))
+        sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    return r;
+}
+
 int catalogue_remove(const char *directory, uint64_t id, struct failure *failure) {
     /* Files first: that frees the room which the catalogue's own journal may need. */
     for (size_t i = 0; i < ARRAY_SIZE(store_suffixes); i++) {
@@ -147,15 +192,12 @@ int catalogue_remove(const char *directory, uint64_t id, struct failure *failure
             return fail(failure, negative_errno(), "cannot delete %s: %m", path);
     }
     AUTO_CLOSE_DB sqlite3 *db = NULL;
-    int r = open_catalogue(directory, &db, failure);
+    int r = catalogue_open(directory, &db, failure);
     if (r < 0)
         return r;
     /* That room comes only once a query that has just ended has closed them. */
     int64_t deadline_ns = monotonic_ns() + NS_PER_S;
-    while (
-        (r = database_exec_formatted(db, UPDATING, failure, "DELETE FROM sessions WHERE id = %llu",
-                                     (unsigned long long)id)) == -ENOSPC &&
-        monotonic_ns() < deadline_ns)
+    while ((r = unlist(db, id, failure)) == -ENOSPC && monotonic_ns() < deadline_ns)
         nap_ns(20 * NS_PER_MS);
     return r;
 }
@@ -211,30 +253,43 @@ static int append_row(const char *directory, sqlite3_stmt *row, Gpud__SessionLis
     session->end_epoch_ns = sqlite3_column_int64(row, 4);
     session->command = copy_column(row, 5);
     session->note = copy_column(row, 6);
+    session->origin = sqlite3_column_int(row, 7);
+    session->job = copy_column(row, 8);
+    session->rule = copy_column(row, 9);
+    session->reason = copy_column(row, 10);
+    session->watched_from_epoch_ns = sqlite3_column_int64(row, 11);
     session->bytes =
         file_bytes(directory, session->id, "") + file_bytes(directory, session->id, "-wal");
-    return session->state && session->command && session->note ? 0 : -ENOMEM;
+    return session->state && session->command && session->note && session->job && session->rule &&
+                   session->reason
+               ? 0
+               : -ENOMEM;
 }
 
-int catalogue_list(const char *directory, uid_t uid, uint64_t id, Gpud__SessionList *list,
-                   struct failure *failure) {
+int catalogue_list(const char *directory, uid_t uid, uint64_t id, unsigned kinds,
+                   Gpud__SessionList *list, struct failure *failure) {
     char path[PATH_MAX];
     catalogue_path(directory, path);
     if (access(path, F_OK) < 0 && errno == ENOENT)
         return 0;
     AUTO_CLOSE_DB sqlite3 *db = NULL;
-    int r = open_catalogue(directory, &db, failure);
+    int r = catalogue_open(directory, &db, failure);
     if (r < 0)
         return r;
 
     AUTO_FINALIZE sqlite3_stmt *rows = NULL;
-    if (sqlite3_prepare_v2(db,
-                           "SELECT id, uid, state, start_ns, end_ns, command, note FROM sessions "
-                           "WHERE ?1 IN (-1, uid) AND ?2 IN (0, id) ORDER BY id",
-                           -1, &rows, NULL) != SQLITE_OK)
+    if (sqlite3_prepare_v2(
+            db,
+            "SELECT id, uid, state, start_ns, end_ns, command, note, origin, job, "
+            "rule, reason, watched_from_ns FROM sessions LEFT JOIN origins USING (id) "
+            "WHERE ?1 IN (-1, uid) AND iif(?2, id = ?2, ?3 >> coalesce(origin, 0) & 1 "
+            "OR ?4 AND state = 'recording') ORDER BY id",
+            -1, &rows, NULL) != SQLITE_OK)
         return fail_database(failure, db, path);
     sqlite3_bind_int64(rows, 1, uid == ANY_USER ? -1 : (int64_t)uid);
     sqlite3_bind_int64(rows, 2, (int64_t)id);
+    sqlite3_bind_int64(rows, 3, kinds);
+    sqlite3_bind_int(rows, 4, (kinds & LIST_UNSEALED) != 0);
     int code;
     while ((code = sqlite3_step(rows)) == SQLITE_ROW)
         if (append_row(directory, rows, list) < 0)
@@ -247,6 +302,9 @@ void catalogue_list_free(Gpud__SessionList *list) {
         free(list->sessions[i]->state);
         free(list->sessions[i]->command);
         free(list->sessions[i]->note);
+        free(list->sessions[i]->job);
+        free(list->sessions[i]->rule);
+        free(list->sessions[i]->reason);
         free(list->sessions[i]);
     }
     free(list->sessions);

@@ -1,10 +1,13 @@
 #include "retention.h"
 
 #define GRACE_NS (60 * NS_PER_S)
+/* So that a job that keeps crashing does not push out the sessions that its user made. */
+#define SNAPSHOT_SHARE 4
 
 struct usage {
     uid_t uid;
     uint64_t bytes;
+    uint64_t snapshot_bytes;
     uint64_t latest_id;
 };
 
@@ -30,9 +33,14 @@ static uint64_t shared_bytes(const struct ledger *ledger, const struct retention
     return bytes;
 }
 
+static uint64_t snapshot_bytes(const Gpud__SessionInfo *session) {
+    return session->origin == GPUD__ORIGIN__ORIGIN_SNAPSHOT ? session->bytes : 0;
+}
+
 static bool may_go(const Gpud__SessionInfo *session, const struct usage *user,
                    int64_t now_epoch_ns) {
     return session->id && !session_info_is_recording(session) &&
+           session->origin != GPUD__ORIGIN__ORIGIN_RECORDER &&
            (session->id != user->latest_id || now_epoch_ns - session->end_epoch_ns >= GRACE_NS);
 }
 
@@ -67,38 +75,53 @@ static int delete_session(const char *directory, Gpud__SessionInfo *session, str
                           struct failure *failure) {
     int r = catalogue_remove(directory, session->id, failure);
     usage_of(ledger, session->uid)->bytes -= session->bytes;
+    usage_of(ledger, session->uid)->snapshot_bytes -= snapshot_bytes(session);
     session->id = 0;
     ledger->deleted++;
     return r;
 }
 
-int retention_apply(const char *directory, const struct retention *limits, int64_t now_epoch_ns,
-                    struct failure *failure) {
-    AUTO_LIST Gpud__SessionList list = GPUD__SESSION_LIST__INIT;
-    int r = catalogue_list(directory, ANY_USER, 0, &list, failure);
-    if (r < 0)
-        return r;
-    AUTO_FREE struct usage *users = calloc(list.n_sessions + 1, sizeof(*users));
+int retention_apply_to(const char *directory, Gpud__SessionList *list,
+                       const struct retention *limits, int64_t now_epoch_ns,
+                       struct failure *failure) {
+    AUTO_FREE struct usage *users = calloc(list->n_sessions + 1, sizeof(*users));
     if (!users)
         return fail(failure, -ENOMEM, "out of memory");
 
     struct ledger ledger = {.users = users};
-    for (size_t i = 0; i < list.n_sessions; i++) {
-        struct usage *user = usage_of(&ledger, list.sessions[i]->uid);
-        user->bytes += list.sessions[i]->bytes;
-        if (!session_info_is_recording(list.sessions[i]))
-            user->latest_id = list.sessions[i]->id;
+    for (size_t i = 0; i < list->n_sessions; i++) {
+        struct usage *user = usage_of(&ledger, list->sessions[i]->uid);
+        user->bytes += list->sessions[i]->bytes;
+        user->snapshot_bytes += snapshot_bytes(list->sessions[i]);
+        if (!session_info_is_recording(list->sessions[i]))
+            user->latest_id = list->sessions[i]->id;
     }
 
-    for (size_t i = 0; i < list.n_sessions && r == 0; i++) {
-        Gpud__SessionInfo *session = list.sessions[i];
+    int r = 0;
+    for (size_t i = 0; i < list->n_sessions && r == 0; i++) {
+        Gpud__SessionInfo *session = list->sessions[i];
+        const struct usage *user = usage_of(&ledger, session->uid);
+        if (snapshot_bytes(session) && may_go(session, user, now_epoch_ns) &&
+            user->bytes > limits->user_bytes &&
+            user->snapshot_bytes > limits->user_bytes / SNAPSHOT_SHARE)
+            r = delete_session(directory, session, &ledger, failure);
+    }
+    for (size_t i = 0; i < list->n_sessions && r == 0; i++) {
+        Gpud__SessionInfo *session = list->sessions[i];
         const struct usage *user = usage_of(&ledger, session->uid);
         if (may_go(session, user, now_epoch_ns) &&
             is_over_own_limits(session, user, limits, now_epoch_ns))
             r = delete_session(directory, session, &ledger, failure);
     }
     Gpud__SessionInfo *session;
-    while (r == 0 && (session = next_for_the_total(&list, &ledger, limits, now_epoch_ns)))
+    while (r == 0 && (session = next_for_the_total(list, &ledger, limits, now_epoch_ns)))
         r = delete_session(directory, session, &ledger, failure);
     return r < 0 ? r : ledger.deleted;
+}
+
+int retention_apply(const char *directory, const struct retention *limits, int64_t now_epoch_ns,
+                    struct failure *failure) {
+    AUTO_LIST Gpud__SessionList list = GPUD__SESSION_LIST__INIT;
+    int r = catalogue_list(directory, ANY_USER, 0, LIST_KEPT | LIST_RECORDERS, &list, failure);
+    return r < 0 ? r : retention_apply_to(directory, &list, limits, now_epoch_ns, failure);
 }

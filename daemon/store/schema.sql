@@ -23,6 +23,8 @@ CREATE TABLE raw_processes (
     container INT, start INT
 );
 CREATE TABLE raw_process_ends (process INTEGER PRIMARY KEY, time INT, exit_code INT, signal INT);
+-- When a process was recording, in a session of watch. `start` is NULL if it never was.
+CREATE TABLE raw_traced (process INTEGER PRIMARY KEY, start INT, stop INT);
 CREATE TABLE raw_labels (
     process INT, subject INT, key INT, name INT, PRIMARY KEY (process, subject, key)
 ) WITHOUT ROWID;

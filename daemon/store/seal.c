@@ -145,7 +145,7 @@ static int seal_one(const char *directory, const Gpud__SessionInfo *listed,
 /* Another daemon may have sealed or deleted the session between the listing and the lock. */
 static int seal_if_still_listed(const char *directory, uint64_t id, struct failure *failure) {
     AUTO_LIST Gpud__SessionList now = GPUD__SESSION_LIST__INIT;
-    int r = catalogue_list(directory, ANY_USER, id, &now, failure);
+    int r = catalogue_list(directory, ANY_USER, id, 0, &now, failure);
     if (r < 0)
         return r;
     if (now.n_sessions && session_info_is_recording(now.sessions[0])) {
@@ -160,11 +160,9 @@ static int seal_if_still_listed(const char *directory, uint64_t id, struct failu
 
 int seal_abandoned(const char *directory, struct failure *failure) {
     AUTO_LIST Gpud__SessionList list = GPUD__SESSION_LIST__INIT;
-    int error = catalogue_list(directory, ANY_USER, 0, &list, failure);
+    int error = catalogue_list(directory, ANY_USER, 0, LIST_UNSEALED, &list, failure);
     int sealed = 0;
     for (size_t i = 0; i < list.n_sessions; i++) {
-        if (!session_info_is_recording(list.sessions[i]))
-            continue;
         AUTO_CLOSE int lock = catalogue_claim(directory, list.sessions[i]->id);
         /* The lock's file may still hold room back for this. */
         int r = lock < 0 || ftruncate(lock, 0) < 0

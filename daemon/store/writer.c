@@ -29,6 +29,7 @@ static const struct table_definition {
     [TABLE_STRINGS] = {"raw_strings", 2},
     [TABLE_PROCESSES] = {"raw_processes", 9, true},
     [TABLE_PROCESS_ENDS] = {"raw_process_ends", 4, true},
+    [TABLE_TRACED] = {"raw_traced", 3, true},
     [TABLE_LABELS] = {"raw_labels", 4, true},
     [TABLE_DEVICES] = {"raw_devices", 6, true},
     [TABLE_CLOCKS] = {"raw_clocks", 3},
@@ -324,6 +325,10 @@ sqlite3 *writer_finish(struct writer *writer) {
     sqlite3_wal_hook(db, NULL, NULL);
     free(writer);
     return db;
+}
+
+sqlite3 *writer_database(const struct writer *writer) {
+    return writer->db;
 }
 
 uint64_t writer_uncommitted_text_bytes(const struct writer *writer) {

@@ -15,6 +15,7 @@ enum table {
     TABLE_STRINGS,
     TABLE_PROCESSES,
     TABLE_PROCESS_ENDS,
+    TABLE_TRACED,
     TABLE_LABELS,
     TABLE_DEVICES,
     TABLE_CLOCKS,
@@ -85,6 +86,8 @@ int writer_commit(struct writer *writer, int64_t now, int64_t sound_until, struc
 /* After a failure: drops the failed transaction, so that the writer can try to say what happened.
  */
 void writer_recover(struct writer *writer);
+/* For other statements, right after a commit. */
+sqlite3 *writer_database(const struct writer *writer);
 uint64_t writer_uncommitted_text_bytes(const struct writer *writer);
 /* The store's size as of the last commit. */
 uint64_t writer_bytes(const struct writer *writer);

@@ -30,7 +30,7 @@ static int add_session(const char *directory, uid_t uid, off_t bytes, int64_t ag
 static void assert_left_after(const char *directory, struct retention limits, const char *ids) {
     assert_true(retention_apply(directory, &limits, NOW_NS, &failure) >= 0);
     AUTO_LIST Gpud__SessionList list = GPUD__SESSION_LIST__INIT;
-    assert_ok(catalogue_list(directory, ANY_USER, 0, &list, &failure));
+    assert_ok(catalogue_list(directory, ANY_USER, 0, LIST_KEPT, &list, &failure));
     char left[16] = "";
     for (size_t i = 0; i < list.n_sessions; i++)
         left[i] = (char)('0' + list.sessions[i]->id);
@@ -69,7 +69,7 @@ static void only_a_session_without_a_writer_is_taken_for_abandoned(void **state)
     assert_int_equal(seal_abandoned(*state, &failure), 1);
 
     AUTO_LIST Gpud__SessionList list = GPUD__SESSION_LIST__INIT;
-    assert_ok(catalogue_list(*state, 1, 1, &list, &failure));
+    assert_ok(catalogue_list(*state, 1, 1, 0, &list, &failure));
     assert_string_equal(list.sessions[0]->state, STATE_INTERRUPTED);
     assert_non_null(strstr(list.sessions[0]->note, "cannot be read"));
 }

@@ -1,0 +1,6 @@
+-- When a range that matches :name last came to have lasted for over :limit.
+SELECT max(start) + :limit FROM raw_ranges r
+WHERE coalesce(duration, :now - start) > :limit
+    AND (duration IS NOT NULL
+         OR (id >> 40) + 1 NOT IN (SELECT process FROM raw_traced WHERE stop IS NOT NULL))
+    AND (SELECT text = :name OR text GLOB :name FROM raw_strings WHERE id = r.name)
