@@ -180,6 +180,28 @@ class Node:
     def is_connected(self, pid):
         return (row := self.process(pid)) and row["reach"] in ("library", "attached")
 
+    def sessions(self, origin, state="complete", **options):
+        rows = self.listing("sessions", "--all", **options)
+        return [row for row in rows if (row["origin"], row["state"]) == (origin, state)]
+
+    def wait_for_sessions(self, origin, count=1, **options):
+        def enough():
+            return len(rows := self.sessions(origin, **options)) >= count and rows
+
+        return wait_until(enough, f"there are {count} of origin {origin}")
+
+    def wait_for_recorder(self, pid, **options):
+        """Returns the words that name it, once it has a kernel of that process."""
+
+        def recorder():
+            for job in self.listing("watch", "jobs", **options):
+                words = ("--session", job["recorder"])
+                if job["recorder"] and str(pid) in (job["pids"] or "").split(","):
+                    seen = f"SELECT count(*) FROM kernels WHERE pid = {pid}"
+                    return self.value(seen, *words, **options) and words
+
+        return wait_until(recorder, "the job is being recorded")
+
     def helpers(self, *words):
         """The daemon's children that were started with these arguments."""
         start = "\0".join(["gpud", *words]).encode()

@@ -9,6 +9,7 @@ WHERE (launch >> 40) + 1 IN (SELECT process FROM raw_traced WHERE stop < :cut)
     OR launch NOT IN (SELECT ((process_id - 1) << 40) + correlation_id FROM unfinished
                       WHERE state = 'unfinished');
 
+DELETE FROM raw_unmatched WHERE id IN (SELECT id FROM raw_launches) OR -1 - id IN (SELECT id FROM raw_ranges);
 DELETE FROM raw_targets WHERE id IN (SELECT id FROM raw_launches WHERE start < :delivered);
 DELETE FROM raw_launches WHERE start < :delivered AND id NOT IN (SELECT launch FROM raw_unfinished);
 

@@ -7,9 +7,11 @@ It says "ready", and answers each line "NAME COUNT" with the mean microseconds o
     graph   a replay of the graph of a 12-layer encoder's forward pass
 
 With --profiler, torch.profiler is on for those steps, and it prints "kept COUNT" at the end.
+With --loop, it takes small steps until its input closes, and then prints when each one ended.
 """
 
 import contextlib
+import select
 import statistics
 import sys
 import time
@@ -68,6 +70,14 @@ def timed_us(step: Step) -> float:
     return (time.perf_counter() - start) * 1e6
 
 
+def loop(step: Step) -> None:
+    ends_ns = []
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        timed_us(step)
+        ends_ns.append(time.time_ns())
+    print(*ends_ns)
+
+
 def main() -> None:
     torch.manual_seed(0)
     steps = training_steps() | {"graph": Replay()}
@@ -75,6 +85,8 @@ def main() -> None:
         timed_us(steps["small"])
     print("ready", flush=True)
 
+    if "--loop" in sys.argv:
+        loop(steps["small"])
     kept = 0
     for line in sys.stdin:
         name, count = line.split()

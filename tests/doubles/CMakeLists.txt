@@ -9,6 +9,8 @@ endfunction()
 
 gpud_double(double_cuda cuda 1 cuda.c)
 gpud_double(double_nvml nvidia-ml 1 nvml.c nvml_samples.c)
+gpud_double(double_nccl nccl 2 nccl.c)
+target_link_libraries(double_nccl PRIVATE double_cuda)
 
 add_library(real_records OBJECT)
 gpud_embed(real_records ../data/h100-records.txt)

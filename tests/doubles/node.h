@@ -5,6 +5,7 @@
  * And from a test:
  *   hang      NVML's calls about that GPU do not return while it is there; for GPU 8, its start
  *   lost      they fail while it is there
+ *   full      it has no memory free
  *   xid       the number of an error to report once
  *   throttle  NVML's bits
  *   overflow  the counters' buffer overflows, once */

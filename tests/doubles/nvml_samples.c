@@ -31,7 +31,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
     if (memory->version != nvmlMemory_v2)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     memory->total = UINT64_C(80) << 30;
-    memory->used = UINT64_C(1) << 30;
+    memory->used = node_has("full", index_of(device)) ? memory->total : UINT64_C(1) << 30;
     return result_for(device);
 }
 

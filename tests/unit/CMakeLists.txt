@@ -1,7 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
 gpud_dependency(cmocka cmocka.h libcmocka-dev NAMES cmocka SHARED)
 
-foreach(name pool frame text ingest totals store throttling)
+foreach(name pool frame text ingest totals store history throttling)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE daemon_core dep::cmocka)
 endforeach()
@@ -14,6 +14,6 @@ endforeach()
 add_executable(test_attach test_attach.c)
 target_link_libraries(test_attach PRIVATE attach_core dep::cmocka)
 
-foreach(name pool frame text ingest totals store throttling collection quiet attach)
+foreach(name pool frame text ingest totals store history throttling collection quiet attach)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()

@@ -11,6 +11,8 @@
 //                                  and "gap" as frameworks.py does, for a launch
 //   cuda_workload handshake        kernels that wait for the host, until its input closes; it
 //                                  synchronises only after an input line
+//   cuda_workload hang             takes steps until its input closes; a line with a number has it
+//                                  hang in a kernel for that many seconds, and "fault" crashes it
 #include <cuda.h>
 #include <cuda_profiler_api.h>
 #include <cuda_runtime.h>
@@ -64,6 +66,11 @@ __global__ void count_up(unsigned long long *counter, int busy_ns) {
 }
 
 __global__ void marker() {
+}
+
+__global__ void spin_to_deadline(long long busy_ns) {
+    for (long long start = device_ns(); device_ns() - start < busy_ns;)
+        continue;
 }
 
 __global__ void wait_for_host(volatile int *flags) {
@@ -317,6 +324,38 @@ static void handshake() {
     input.join();
 }
 
+static void hang_for(Counter &counter, int seconds) {
+    nvtx3::scoped_range exchange{"exchange"};
+    spin_to_deadline<<<1, 1, 0, counter.stream>>>(seconds * 1000000000LL);
+    marker<<<1, 1, 0, counter.stream>>>();
+    puts("hanging");
+    CHECK(cudaStreamSynchronize(counter.stream));
+    puts("woke");
+}
+
+static void hang() {
+    Counter counter;
+    spin_to_deadline<<<1, 1, 0, counter.stream>>>(0);
+    marker<<<1, 1, 0, counter.stream>>>();
+    counter.expect(0);
+    puts("ready");
+    for (unsigned long long steps = 1;; steps++) {
+        nvtx3::scoped_range step{"step"};
+        count_up<<<1, 1, 0, counter.stream>>>(counter.value, 1000000);
+        char line[64];
+        pollfd input = {STDIN_FILENO, POLLIN};
+        if (poll(&input, 1, 0)) {
+            if (!fgets(line, sizeof(line), stdin))
+                return;
+            if (line[0] == 'f')
+                count_up<<<1, 1, 0, counter.stream>>>(nullptr, 0);
+            else
+                hang_for(counter, atoi(line));
+        }
+        counter.expect(steps);
+    }
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, nullptr, _IOLBF, 0);
     std::string mode = argc > 1 ? argv[1] : "";
@@ -332,6 +371,8 @@ int main(int argc, char **argv) {
         launches();
     else if (mode == "handshake")
         handshake();
+    else if (mode == "hang")
+        hang();
     else
         return 2;
     puts("all results were right");

@@ -1,0 +1,24 @@
+"""Watch and the profilers that jobs start themselves."""
+
+import pytest
+from harness import wait_until
+from jobs import FRAMEWORKS, ask, finish_job, launch
+
+
+@pytest.mark.parametrize("setting", [("--window", "5s", "--budget", "100%"), ("--record", "5s")])
+def test_torch_profiler_is_given_way_to(node, torch, setting):
+    node.start_daemon()
+    job = launch(node, "python3", FRAMEWORKS, "eager", node.directory)
+    node.ctl("watch", "add", "r", "--attach", "--command", node.directory, *setting)
+    wait_until(lambda: node.process(job.pid)["cupti"] == "on", "it is being traced")
+    session = node.listing("sessions", "--all")[-1]["id"]
+    events = [ask(job, "profile") for _ in range(2)]
+    print(f"\ntorch.profiler has {events} GPU events;", node.diagnostics("--session", session))
+    assert events[0] == events[1] > 50
+    assert "gave way" in node.diagnostics("--session", session)
+    if "--window" in setting:
+        node.wait_for_sessions("window", 2)
+        print(node.ctl("report", "windows").stdout)
+    node.ctl("watch", "rm", "r")
+    assert ask(job, "profile") == events[0]
+    finish_job(job)
