@@ -13,12 +13,12 @@ def test_torch_profiler_is_given_way_to(node, torch, setting):
     wait_until(lambda: node.process(job.pid)["cupti"] == "on", "it is being traced")
     session = node.listing("sessions", "--all")[-1]["id"]
     events = [ask(job, "profile") for _ in range(2)]
+    wait_until(lambda: "gave way" in node.diagnostics("--session", session), "it says so", 10)
     print(f"\ntorch.profiler has {events} GPU events;", node.diagnostics("--session", session))
     assert events[0] == events[1] > 50
-    assert "gave way" in node.diagnostics("--session", session)
     if "--window" in setting:
         node.wait_for_sessions("window", 2)
-        print(node.ctl("report", "windows").stdout)
+        print(node.ctl("report", "windows").stdout, node.diagnostics("--session", session + 1))
     node.ctl("watch", "rm", "r")
     assert ask(job, "profile") == events[0]
     finish_job(job)
