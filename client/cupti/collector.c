@@ -152,6 +152,13 @@ static bool start_cupti(void) {
     if (!library_load())
         return false;
     watch_exit(EXIT_STEP_LOADED);
+    /* It could not be released again, and the job would pay for it between windows. */
+    if (options.give_way && records_were_ever_disabled()) {
+        recorder_diagnose(
+            SEVERITY_WARNING,
+            "no GPU work is traced: gpud has left CUPTI to a profiler that the program started");
+        return false;
+    }
     if (options.give_way)
         rival_intercept();
     if (!calls_subscribe())

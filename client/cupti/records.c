@@ -184,7 +184,14 @@ bool records_all_enabled(void) {
     return !memchr(enabled, false, WHOLE_GRAPHS);
 }
 
+static bool ever_disabled;
+
+bool records_were_ever_disabled(void) {
+    return ever_disabled;
+}
+
 void records_disable(void) {
+    ever_disabled = true;
     for (size_t i = 0; i < ARRAY_SIZE(families); i++)
         if (enabled[i])
             cupti.cuptiActivityDisable(families[i].kind);

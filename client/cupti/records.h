@@ -12,6 +12,7 @@ void records_choose_graphs(bool whole, bool from_first_call);
 void records_forget_enabled(void);
 /* Only to hand CUPTI to another profiler: we must not finalize it after this (release.h). */
 void records_disable(void);
+bool records_were_ever_disabled(void);
 bool records_all_enabled(void);
 bool records_graphs_are_whole(void);
 

@@ -96,6 +96,10 @@ void release_tick(void) {
         put_off("after --graphs whole, CUPTI stays until the process ends");
         return;
     }
+    if (records_were_ever_disabled()) {
+        put_off("after giving way to another profiler, CUPTI stays until the process ends");
+        return;
+    }
     if (is_too_old()) {
         put_off(old_cupti);
         return;

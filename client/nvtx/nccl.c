@@ -58,7 +58,9 @@ void nccl_describe(const nvtxPayloadData_t *payload, struct payload_buffer *buff
                    struct event *event) {
     static const struct text domain = {"NCCL", 4, sizeof("NCCL") - 1};
     event->domain = &domain;
-    uint64_t id = payload ? payload->schemaId - NVTX_PAYLOAD_SCHEMA_ID_STATIC_START : 0;
+    if (!payload)
+        return;
+    uint64_t id = payload->schemaId - NVTX_PAYLOAD_SCHEMA_ID_STATIC_START;
     if (id >= ARRAY_SIZE(operations) || !operations[id].name)
         return;
     event->name = text_of(operations[id].name);

@@ -1,5 +1,6 @@
 /* gpud-attach: see helper.h. */
 #include "borrow.h"
+#include "endpoint.h"
 #include "environment.h"
 #include "examine.h"
 #include "frame.h"
@@ -13,20 +14,31 @@
 
 #define EXCHANGE_NS (5 * NS_PER_S)
 
-static bool opts_out(const Gpud__AttachJob *job) {
+/* NULL if it was started without it. */
+static char *variable_of(const Gpud__AttachJob *job, const char *name) {
     AUTO_FCLOSE FILE *file = proc_open(job->pid, "environ");
     AUTO_FREE char *entry = NULL;
     size_t size = 0;
     while (file && getdelim(&entry, &size, '\0', file) > 0)
-        if (strncmp(entry, ENV_WATCH "=", strlen(ENV_WATCH "=")) == 0)
-            return environment_is_off(entry + strlen(ENV_WATCH "="));
-    return false;
+        if (strncmp(entry, name, strlen(name)) == 0 && entry[strlen(name)] == '=')
+            return strdup(entry + strlen(name) + 1);
+    return NULL;
 }
 
-/* NVML's PID may name another process in our namespace. One that cannot be read fails later. */
-static bool lacks_cuda(const struct target *target) {
+/* Returns why watch must leave it alone, or NULL. One that cannot be read fails later. */
+static const char *exemption(const struct target *target, const Gpud__AttachJob *job) {
+    AUTO_FREE char *watch = variable_of(job, ENV_WATCH);
+    AUTO_FREE char *socket = variable_of(job, ENV_SOCKET);
+    AUTO_FREE char *session = variable_of(job, ENV_SESSION);
     AUTO_FREE char *maps = target_file(target, target->process.pid, "maps", NULL);
-    return maps && *maps && !strstr(maps, "/libcuda.so");
+    if (environment_is_off(watch))
+        return "has " ENV_WATCH "=off";
+    if (!maps || !*maps)
+        return NULL;
+    if ((socket || session) && strstr(maps, "/libgpud.so"))
+        return "has the library, and a daemon of its own choice";
+    /* NVML's PID may name another process in our namespace. */
+    return strstr(maps, "/libcuda.so") ? NULL : "does not use CUDA";
 }
 
 /* Returns the daemon's end of the target's connection, or a negative errno; or 0 for `examine`. */
@@ -35,10 +47,9 @@ static int attach(struct target *target, const Gpud__AttachJob *job, Gpud__Attac
     AUTO_HANDOVER struct handover handover = NO_HANDOVER;
     struct loan loan = {0};
     struct stub_parameters *parameters = &loan.planting.parameters;
-    if (job->for_watch && opts_out(job))
-        return fail(failure, -ECANCELED, "has " ENV_WATCH "=off");
-    if (job->for_watch && lacks_cuda(target))
-        return fail(failure, -ECANCELED, "does not use CUDA");
+    const char *exempt = job->for_watch ? exemption(target, job) : NULL;
+    if (exempt)
+        return fail(failure, -ECANCELED, "%s", exempt);
     int r = handover_prepare(&handover, target, parameters, failure);
     if (r == 0)
         r = borrow_thread(target, job, &loan, failure);
