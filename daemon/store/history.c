@@ -1,9 +1,11 @@
 #include "history.h"
 
 #include "history_file.h"
+#include "log.h"
 #include "retention.h"
 #include "script.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -76,12 +78,13 @@ static int fold(sqlite3 *db, const char *directory, const Gpud__SessionInfo *win
     sqlite3_exec(db, "DETACH w", NULL, NULL, NULL);
     if (r != -EBADMSG && r != -ENOENT)
         return r;
-    /* Its store is damaged or gone, so its time was watched and not traced. */
-    return script_run(db,
-                      "BEGIN IMMEDIATE; INSERT INTO raw_summaries VALUES (NULL, :uid, :job, "
-                      ":command, :rule, :start, :stop, 1, 0, :stop - :start, 0, 0, NULL);"
-                      "INSERT INTO raw_folded VALUES (:session); COMMIT",
-                      parameters, NULL, DOING, failure);
+    log_error("window %" PRIu64 " counts as not traced: %s", window->id, failure->text);
+    return script_run(
+        db,
+        "BEGIN IMMEDIATE; INSERT INTO raw_summaries VALUES (NULL, :uid, :job, "
+        ":command, :rule, :start, :stop, 1, 0, :stop - :start, 0, 0, NULL, :stop - :start, 0);"
+        "INSERT INTO raw_folded VALUES (:session); COMMIT",
+        parameters, NULL, DOING, failure);
 }
 
 static int fold_new(sqlite3 *db, const char *directory, const Gpud__SessionList *windows,

@@ -1,11 +1,12 @@
 -- What the windows of watch become: the tables of history.db, and of the pages read from it. Times
 -- are from the Unix epoch. The views are documented in docs/watch.md.
 
--- A job's summaries tile the time for which it was watched. `watched` and `traced` are summed over
--- its processes. `session` is the window's, until summaries are merged.
+-- `covered` is how long the job was watched, which a merged summary's ends may exceed. `watched`, `traced`
+-- and `represented` are summed over its processes. `session` is the window's, until summaries are merged.
 CREATE TABLE raw_summaries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, uid INT, job TEXT, command TEXT, rule TEXT, start INT,
-    stop INT, windows INT, processes INT, watched INT, traced INT, lost INT, session INT
+    stop INT, windows INT, processes INT, watched INT, traced INT, lost INT, session INT, covered INT,
+    represented INT
 );
 CREATE TABLE raw_names (id INTEGER PRIMARY KEY, uid INT, hash INT, name TEXT, short_name TEXT, UNIQUE (uid, hash));
 -- A histogram of durations, in which bin = floor(4 * log2(ns)). Two merge by adding up.
@@ -19,9 +20,9 @@ CREATE TABLE raw_folded (session INTEGER PRIMARY KEY);
 CREATE TABLE raw_generation AS SELECT 0 AS number;
 
 CREATE VIEW summaries AS
-SELECT id, uid, job, command, rule, start AS start_ns, stop AS end_ns, stop - start AS duration_ns,
+SELECT id, uid, job, command, rule, start AS start_ns, stop AS end_ns, covered AS duration_ns,
     windows, processes, watched AS watched_ns, traced AS traced_ns, 1.0 * traced / watched AS coverage,
-    lost, session AS session_id
+    lost, session AS session_id, represented AS represented_ns
 FROM raw_summaries;
 
 CREATE VIEW kernel_histograms AS
@@ -30,7 +31,7 @@ SELECT summary AS summary_id, s.uid, job, start AS start_ns, stop AS end_ns, n.n
 FROM raw_bins b JOIN raw_summaries s ON s.id = summary JOIN raw_names n ON n.id = b.name;
 
 CREATE VIEW kernel_summaries AS
-SELECT summary AS summary_id, s.uid, job, start AS start_ns, stop AS end_ns, stop - start AS duration_ns,
+SELECT summary AS summary_id, s.uid, job, start AS start_ns, stop AS end_ns, covered AS duration_ns,
     1.0 * traced / watched AS coverage, n.name, short_name, count, total_ns, min_ns, max_ns, estimated_ns
 FROM (SELECT summary, name, sum(count) AS count, sum(total) AS total_ns, min(least) AS min_ns,
           max(most) AS max_ns, sum(estimate) AS estimated_ns FROM raw_bins GROUP BY 1, 2) b

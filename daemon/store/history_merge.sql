@@ -18,7 +18,7 @@ DELETE FROM raw_bins WHERE summary IN (SELECT id FROM merging WHERE id != target
 DELETE FROM raw_summaries WHERE id IN (SELECT id FROM merging);
 INSERT INTO raw_summaries
 SELECT target, uid, job, min(command), rule, min(start), max(stop), sum(windows), max(processes),
-    sum(watched), sum(traced), sum(lost), NULL
+    sum(watched), sum(traced), sum(lost), NULL, sum(covered), sum(represented)
 FROM merging GROUP BY target;
 
 UPDATE raw_generation SET number = number + 1 WHERE EXISTS (SELECT 1 FROM merging);

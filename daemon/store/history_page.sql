@@ -2,7 +2,7 @@
 -- if there were no more.
 INSERT INTO raw_summaries
 SELECT id, uid, job, command, rule, start, stop, windows, processes, watched, traced, lost,
-    (SELECT session FROM whole.raw_folded WHERE session = s.session)
+    (SELECT session FROM whole.raw_folded WHERE session = s.session), covered, represented
 FROM whole.raw_summaries s
 WHERE id > :after AND :uid IN (-1, uid) AND stop > :since AND start < :until
     AND (:job IN ('', job) OR job GLOB :job)

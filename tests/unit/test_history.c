@@ -36,12 +36,13 @@ struct job {
     int64_t next_ns;
 };
 
-static int make_pattern(const char *directory) {
+static int make_pattern(const char *directory, const char *change_sql) {
     AUTO_CLOSE_DB sqlite3 *db = NULL;
     assert_ok(catalogue_create(directory, &failure));
     assert_ok(creation_make_store(directory, &(Gpud__SessionInfo)GPUD__SESSION_INFO__INIT, 0, &db,
                                   &failure));
     assert_ok(database_exec(db, window_sql, "", &failure));
+    assert_ok(database_exec(db, change_sql, "", &failure));
     char path[PATH_MAX];
     catalogue_store_path(directory, 0, "", path);
     int fd = open(path, O_RDONLY);
@@ -101,11 +102,10 @@ static int64_t sum_over_pages(const char *directory, uid_t uid, const char *sql)
     return sum;
 }
 
-/* One user has a job all week, and another a new one for an hour each day. Unmerged, their
- * summaries would take 10 MB. */
+/* One user has a job all week, and another a new one for an hour each day. */
 static void a_week_stays_within_its_limit_and_loses_no_kernel(void **state) {
     const struct history_limits limits = {4 << 20, DAY_NS / NS_PER_MS, 90 * DAY_NS / NS_PER_MS};
-    AUTO_CLOSE int pattern = make_pattern(*state);
+    AUTO_CLOSE int pattern = make_pattern(*state, "");
     struct job lasting = {1, "lasting"};
     int64_t daily_windows = 0;
     plan(&lasting, START_NS);
@@ -147,6 +147,50 @@ static void a_week_stays_within_its_limit_and_loses_no_kernel(void **state) {
     assert_int_equal(sum_over_pages(*state, ANY_USER, "SELECT count(*) FROM summaries"), 0);
 }
 
+#define BACK_TO_BACK(first) \
+    "UPDATE raw_kernels SET duration = 1e7, start = rowid * 1e7 - 1e7 + " first ";"
+#define OF_ITS_OWN "UPDATE raw_traced SET start = 1;"
+#define ONE_SECOND "DELETE FROM raw_kernels WHERE rowid > 100"
+
+static void a_gpu_that_is_always_busy_is_estimated_so(void **state) {
+    static const char *const windows[] = {
+        OF_ITS_OWN BACK_TO_BACK("4e8") ONE_SECOND, /* the launch queue is deep */
+        OF_ITS_OWN BACK_TO_BACK("11e8") ONE_SECOND,
+        OF_ITS_OWN BACK_TO_BACK("1"), /* it was empty at the start, and then filled */
+        BACK_TO_BACK("-5e6"),         /* the window was cut from a recorder */
+    };
+    const struct history_limits limits = {1 << 30, DAY_NS / NS_PER_MS, DAY_NS / NS_PER_MS};
+    for (uid_t i = 0; i < ARRAY_SIZE(windows); i++) {
+        AUTO_CLOSE int pattern = make_pattern(*state, windows[i]);
+        struct job job = {i, "job"};
+        plan(&job, START_NS);
+        add_window(*state, pattern, &job);
+        assert_ok(history_keep(*state, &limits, job.watched_from_ns, &failure));
+        assert_int_equal(
+            sum_over_pages(
+                *state, i,
+                "SELECT round(1e3 * sum(estimated_ns) / duration_ns) FROM kernel_summaries"),
+            1000);
+    }
+}
+
+static void a_merge_counts_neither_pauses_nor_windows_that_traced_nothing(void **state) {
+    const struct history_limits limits = {1 << 30, DAY_NS / NS_PER_MS, 90 * DAY_NS / NS_PER_MS};
+    int64_t watched_ns[2];
+    for (int i = 0; i < 2; i++) {
+        AUTO_CLOSE int pattern = make_pattern(*state, i ? "DELETE FROM raw_traced" : "");
+        struct job job = {1, "job"};
+        plan(&job, START_NS + i * HOUR_NS);
+        add_window(*state, pattern, &job);
+        watched_ns[i] = job.watched_from_ns - START_NS - i * HOUR_NS;
+    }
+    assert_ok(history_keep(*state, &limits, START_NS + 20 * DAY_NS, &failure));
+    assert_int_equal(sum_over_pages(*state, 1, "SELECT duration_ns FROM summaries"),
+                     watched_ns[0] + watched_ns[1]);
+    assert_int_equal(sum_over_pages(*state, 1, "SELECT represented_ns FROM summaries"),
+                     watched_ns[0]);
+}
+
 static void a_rank_with_twice_the_period_keeps_to_the_others_windows(void **state) {
     struct rule rule;
     rule_init(&rule);
@@ -160,6 +204,8 @@ static void a_rank_with_twice_the_period_keeps_to_the_others_windows(void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         test_in_scratch(a_week_stays_within_its_limit_and_loses_no_kernel),
+        test_in_scratch(a_gpu_that_is_always_busy_is_estimated_so),
+        test_in_scratch(a_merge_counts_neither_pauses_nor_windows_that_traced_nothing),
         cmocka_unit_test(a_rank_with_twice_the_period_keeps_to_the_others_windows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
