@@ -224,6 +224,7 @@ static bool choose(const char *value, const char *off, const char *on, protobuf_
     return *option || strcasecmp(value, off) == 0;
 }
 
+#define DAY_NS (86400 * NS_PER_S)
 #define GPU_EXAMPLES "GPUs' numbers below 64, such as 0 or 0,1"
 #define TIME_EXAMPLES                                                                \
     "a time with a unit, such as 2.5s or 2h; or one by the clock, such as 03:00 or " \
@@ -244,6 +245,7 @@ static const char *apply_to_reading(enum option_id id, const char *value,
     case OPTION_SINCE:
         return parse_time(value, &filter->since_ns, &arguments->by_clock) ? NULL : TIME_EXAMPLES;
     case OPTION_UNTIL:
+        arguments->until_is_hour = strcspn(value, ":") <= 2 && strchr(value, ':');
         return !parse_time(value, &filter->until_ns, &arguments->by_clock) ? TIME_EXAMPLES
                : filter->until_ns                                          ? NULL
                                                                            : "above zero";
@@ -404,6 +406,10 @@ int arguments_parse(const struct verb *verb, int argc, char **argv, struct argum
             return say_usage(verb->name, "--%s is '%s', but must be %s", row->name, optarg,
                              expected);
     }
+    /* At 03:05, "--since 03:00 --until 03:10" does not mean yesterday's 03:10. */
+    struct filter *filter = &arguments->filter;
+    if (arguments->until_is_hour && filter->until_ns + DAY_NS / 2 < filter->since_ns)
+        filter->until_ns += DAY_NS;
     arguments->count = argc - optind;
     arguments->words = argv + optind;
     if (arguments->count && !verb->operands)

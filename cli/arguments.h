@@ -63,7 +63,8 @@ struct arguments {
     size_t source_count;
     struct source sources[MAX_SOURCES];
     struct filter filter;
-    bool by_clock; /* a time was given as a date or an hour */
+    bool by_clock;      /* a time was given as a date or an hour */
+    bool until_is_hour; /* it was given by the clock, without a date */
     bool history;
     const char *job;
     bool all;

@@ -75,11 +75,13 @@ static const char *parse(struct rule *rule, enum rule_key key, const char *text)
                    ? NULL
                    : "a percentage from 0.001% to 100%, with its sign";
     case RULE_WINDOW:
-        return parse_between(text, 100, 60000, &rule->window_ms) ? NULL
-                                                                 : "a duration from 100ms to 60s";
+        return parse_between(text, 100, 60000, &rule->window_ms)
+                   ? NULL
+                   : "a duration with its unit, from 100ms to 60s";
     case RULE_RECORD:
-        return parse_between(text, 1000, 600000, &rule->record_ms) ? NULL
-                                                                   : "a duration from 1s to 10m";
+        return parse_between(text, 1000, 600000, &rule->record_ms)
+                   ? NULL
+                   : "a duration with its unit, from 1s to 10m";
     case RULE_OVERRUN:
         return parse_overrun(text, rule)
                    ? NULL

@@ -1,8 +1,17 @@
--- NCCL's calls with their kernels' time. A kernel is that of the call in which it was launched, or
--- if in none, of all its thread's calls since the last kernel: a group, which shares it by size.
-WITH launches AS MATERIALIZED (
-    SELECT process_id, tid, launch_ns, sum(duration_ns) AS gpu_ns FROM kernels
-    WHERE short_name GLOB 'nccl*' AND graph_id IS NULL AND launch_ns IS NOT NULL GROUP BY 1, 2, 3
+-- NCCL's calls with their kernels' time. Kernels are those of the call in which they were launched, or
+-- if in none, of all their thread's calls since the last kernels: a group, which shares them by size.
+WITH moments AS (
+    SELECT process_id, tid, launch_ns AS time_ns, duration_ns FROM kernels
+    WHERE short_name GLOB 'nccl*' AND graph_id IS NULL AND launch_ns IS NOT NULL
+    UNION ALL SELECT process_id, tid, start_ns, NULL FROM collectives
+    UNION ALL SELECT process_id, tid, end_ns + 1, NULL FROM collectives
+), stretches AS (
+    SELECT *, count(*) FILTER (WHERE duration_ns IS NULL)
+        OVER (PARTITION BY process_id, tid ORDER BY time_ns) AS stretch
+    FROM moments
+), launches AS MATERIALIZED (
+    SELECT process_id, tid, min(time_ns) AS launch_ns, sum(duration_ns) AS gpu_ns FROM stretches
+    WHERE duration_ns IS NOT NULL GROUP BY process_id, tid, stretch
 ), events AS (
     SELECT process_id, tid, start_ns, end_ns, range_id, operation, bytes, communicator, pid, rank,
         NULL AS launch_ns

@@ -4,6 +4,8 @@
 #include "history/history.h"
 #include "reports/reports.h"
 
+#include <sys/stat.h>
+
 #define MAX_REPORTS 32
 
 struct request {
@@ -136,9 +138,10 @@ static int print_reports(struct study *study, const struct request *request,
 
 int command_report(const struct arguments *arguments) {
     bool of_history = history_is_asked(arguments);
+    struct stat file;
     for (int i = 0; i < arguments->count; i++)
-        of_history |=
-            history_has_own_report(arguments->words[i]) && access(arguments->words[i], F_OK) < 0;
+        of_history |= history_has_own_report(arguments->words[i]) &&
+                      (stat(arguments->words[i], &file) < 0 || S_ISDIR(file.st_mode));
     if (of_history)
         return history_report(arguments);
 
@@ -160,7 +163,7 @@ int command_report(const struct arguments *arguments) {
     struct failure failure;
     AUTO_STUDY struct study *study = NULL;
     int r = study_open(arguments, request.source, &study, &failure);
-    if (!request.source.file && !request.source.session && history_is_meant(arguments, r))
+    if (!request.source.file && !request.source.session && history_is_meant(arguments, study, r))
         return history_report(arguments);
     if (r == 0)
         r = study_warn(study, &failure);

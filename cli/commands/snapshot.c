@@ -50,11 +50,13 @@ static int choose(const struct arguments *arguments, const uint32_t *pids,
     return 0;
 }
 
-static int save(struct home *home, uint64_t recorder, const struct arguments *arguments) {
+static int save(struct home *home, const Gpud__WatchedJob *job, const struct arguments *arguments) {
+    if (*job->note)
+        say("job %s: %s", job->job, job->note);
     struct failure failure;
     AUTO_MESSAGE Gpud__Message *reply = NULL;
     Gpud__SnapshotRequest request = GPUD__SNAPSHOT_REQUEST__INIT;
-    request.recorder = recorder;
+    request.recorder = job->recorder;
     say_progress("waiting for the latest records");
     if (daemon_link_call(&home->link, MESSAGE(SNAPSHOT_REQUEST, snapshot_request, &request),
                          GPUD__MESSAGE__BODY_SESSION_INFO, &reply, NULL, &failure) < 0)
@@ -83,6 +85,6 @@ int command_snapshot(const struct arguments *arguments) {
     int status = EXIT_SUCCESS;
     for (size_t i = 0; i < reply->watch_list->n_jobs; i++)
         if (reply->watch_list->jobs[i]->recorder)
-            status |= save(&home, reply->watch_list->jobs[i]->recorder, arguments);
+            status |= save(&home, reply->watch_list->jobs[i], arguments);
     return status;
 }

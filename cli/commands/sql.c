@@ -103,7 +103,7 @@ static int query(const struct arguments *arguments, const char *sql, struct row_
     }
     AUTO_STUDY struct study *study = NULL;
     int r = study_open(arguments, arguments->sources[0], &study, failure);
-    if (history_is_meant(arguments, r))
+    if (history_is_meant(arguments, study, r))
         return query_history(arguments, sql, sink, failure);
     return r < 0 ? r : study_query(study, sql, sink, failure);
 }

@@ -12,7 +12,9 @@ extern const char history_diff_sql[];
 
 /* A summary belongs where its window is, which is at its end. */
 static const char by_time_sql[] =
-    "CREATE TEMP TABLE sides AS SELECT id, end_ns > :middle AS side, job AS subject FROM summaries";
+    "CREATE TEMP TABLE sides AS SELECT id, end_ns > :middle AS side, "
+    "iif(min(uid) OVER named = max(uid) OVER named, job, job || ' of user ' || uid) AS subject "
+    "FROM summaries WINDOW named AS (PARTITION BY job)";
 static const char by_job_sql[] =
     "CREATE TEMP TABLE sides AS SELECT id, side, :after AS subject FROM summaries, "
     "(SELECT 0 AS side, :before AS name UNION ALL SELECT 1, :after) WHERE job = name OR job GLOB "

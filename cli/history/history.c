@@ -8,6 +8,8 @@
 
 #define DOING "cannot read the history"
 #define MAX_ATTEMPTS 5
+/* A time that is given to the minute may be meant for a session that started within it. */
+#define ROUNDING_NS (60 * NS_PER_S)
 
 static const char add_page_sql[] =
     "INSERT INTO main.raw_summaries SELECT * FROM page.raw_summaries;"
@@ -119,16 +121,23 @@ static int fetch(const struct arguments *arguments, struct period period, bool w
     return r;
 }
 
-bool history_is_meant(const struct arguments *arguments, int error) {
-    if (arguments->source_count || !(arguments->filter.since_ns || arguments->by_clock) ||
-        has_filter_of_a_trace(arguments) || (error != -ENOENT && error != -ERANGE))
+bool history_is_meant(const struct arguments *arguments, const struct study *study, int error) {
+    if (arguments->source_count ||
+        !(arguments->filter.since_ns || (error && arguments->by_clock)) ||
+        has_filter_of_a_trace(arguments) || (error && error != -ENOENT && error != -ERANGE))
+        return false;
+    bool is_reached = !error && study_scope(study)->since > -ROUNDING_NS;
+    if (is_reached && (arguments->by_clock || arguments->filter.since_ns >= EPOCH_TIMES_FROM))
         return false;
     struct failure ignored;
     AUTO_HISTORY struct reader *reader = NULL;
     int64_t count = 0;
     if (fetch(arguments, history_period(arguments), false, &reader, &ignored) == 0)
         database_integer(reader_database(reader), "SELECT count(*) FROM raw_summaries", &count);
-    return count > 0;
+    if (count && is_reached)
+        say("--since counts from the start of your latest session; for the history of watch, add "
+            "--history");
+    return count && !is_reached;
 }
 
 int history_open(const struct arguments *arguments, struct period period, struct reader **reader,

@@ -2,13 +2,14 @@
  * fetched into a database in memory. */
 #pragma once
 
-#include "arguments.h"
+#include "study/study.h"
 
 /* Whether the arguments name the history, and not a trace. */
 bool history_is_asked(const struct arguments *arguments);
-/* Whether they must mean it, since the latest session failed with `error` and the history has
- * something for that time. */
-bool history_is_meant(const struct arguments *arguments, int error);
+/* Whether they must mean it: it has something for that time, and the latest session does not reach
+ * it. That session failed with `error`, or else is `study`. If they could mean either, it says so.
+ */
+bool history_is_meant(const struct arguments *arguments, const struct study *study, int error);
 /* Returns 0, or the exit status if they have what only a trace can answer. */
 int history_check(const struct arguments *arguments);
 

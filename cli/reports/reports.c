@@ -54,7 +54,7 @@ const struct report reports[] = {
     {"memory-peak", "Device memory at its peak, by range", memory_peak_sql, SINCE_START},
     {"hang", "Launches that never finished", hang_sql,
      "A stream runs its launches in order. An unconfirmed one may have finished, with its record "
-     "lost.",
+     "lost. Launches from before the tracing began are not seen.",
      "open-ranges"},
     {"open-ranges", "Ranges that never ended", open_ranges_sql},
     {"losses", "Losses", losses_sql, .overview_rows = 20},

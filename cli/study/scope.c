@@ -1,6 +1,7 @@
 #include "scope.h"
 
 #include "message.h"
+#include "schema.h"
 #include "units.h"
 
 #include <inttypes.h>
@@ -171,7 +172,7 @@ static int find_times(struct scope *scope, sqlite3 *db, struct failure *failure)
     scope->until = !until ? INT64_MAX : until - (until >= EPOCH_TIMES_FROM ? epoch_ns : 0);
     char text[UNITS_TEXT_BYTES];
     if (scope->since >= scope->until)
-        return fail(failure, -EINVAL, "--since must come before --until");
+        return fail(failure, -ERANGE, "--since must come before --until");
     if (scope->since > last || scope->until <= 0)
         return fail(failure, -ERANGE,
                     "--%s is outside the trace, which lasts %s; times count from its start",
@@ -182,17 +183,21 @@ static int find_times(struct scope *scope, sqlite3 *db, struct failure *failure)
 static int hide_views(const struct scope *scope, sqlite3 *db, struct failure *failure) {
     int r = 0;
     for (size_t i = 0; i < ARRAY_SIZE(views) && r == 0; i++) {
-        /* One that the store lacks is temporary already, and empty. */
-        if (!database_has(db, "main", views[i].name))
-            continue;
+        const char *name = views[i].name;
+        AUTO_SQL char *whole = database_has(db, "main", name)
+                                   ? must(sqlite3_mprintf("SELECT * FROM main.%s", name))
+                                   : schema_stand_in_query(db, name);
+        if (!whole)
+            return fail_database(failure, db, DOING);
         bool by_range = scope->filter.range && views[i].range;
         r = database_exec_formatted(
             db, DOING, failure,
-            "CREATE TEMP VIEW %s AS SELECT * FROM main.%s WHERE in_scope(%s, %s, "
+            "DROP VIEW IF EXISTS temp.%s; CREATE TEMP VIEW %s AS SELECT * FROM (%s) WHERE "
+            "in_scope(%s, %s, "
             "%s - (SELECT epoch_ns FROM raw_session), %s - (SELECT epoch_ns FROM raw_session)) "
             "AND %s %s",
-            views[i].name, views[i].name, views[i].process ? views[i].process : "process_id",
-            views[i].device, views[i].start, views[i].end, by_range ? views[i].range : "1",
+            name, name, whole, views[i].process ? views[i].process : "process_id", views[i].device,
+            views[i].start, views[i].end, by_range ? views[i].range : "1",
             by_range ? "IN scope_ranges" : "");
     }
     return r < 0 ? r : database_exec(db, filtered_totals_sql, DOING, failure);

@@ -35,24 +35,38 @@ static int add_trace(struct several *several, const struct arguments *arguments,
                                  failure);
 }
 
-/* Of the traces that have that view, or if none does, the empty one. */
+/* For a trace that lacks the view: its stand-in, in which names stand for what that trace has. */
+static void write_stand_in(sqlite3 *db, int trace, const char *view, sqlite3_str *text) {
+    AUTO_SQL char *query = schema_stand_in_query(db, view);
+    if (!query) {
+        sqlite3_str_appendf(text, "main.\"%w\"", view);
+        return;
+    }
+    AUTO_FINALIZE sqlite3_stmt *names = NULL;
+    sqlite3_prepare_v2(db, "SELECT name FROM main.sqlite_master WHERE type IN ('table', 'view')",
+                       -1, &names, NULL);
+    sqlite3_str_appendf(text, "(WITH stand_in AS (%s)", query);
+    while (sqlite3_step(names) == SQLITE_ROW)
+        sqlite3_str_appendf(text, ", \"%w\" AS NOT MATERIALIZED (SELECT * FROM t%d.\"%w\")",
+                            sqlite3_column_text(names, 0), trace, sqlite3_column_text(names, 0));
+    sqlite3_str_appendall(text, " SELECT * FROM stand_in)");
+}
+
 static void write_union(const struct several *several, const char *name, sqlite3_str *text) {
-    const char *joint = "";
     sqlite3_str_appendf(text, "; CREATE TEMP VIEW \"%w\" AS ", name);
     for (int i = 1; i <= (int)several->count; i++) {
-        if (!database_has(reader_database(several->readers[i - 1]), "main", name))
-            continue;
-        bool corrected =
-            strcmp(name, "session") == 0 && reader_is_abandoned(several->readers[i - 1]);
+        const struct reader *reader = several->readers[i - 1];
+        bool corrected = strcmp(name, "session") == 0 && reader_is_abandoned(reader);
         sqlite3_str_appendf(text,
                             "%s SELECT %d AS trace, (SELECT id FROM t%d.raw_session) AS "
-                            "session_id, %s FROM t%d.\"%w\"",
-                            joint, i, i, corrected ? ABANDONED_SESSION_COLUMNS : "*", i, name);
-        joint = " UNION ALL";
+                            "session_id, %s FROM ",
+                            i > 1 ? " UNION ALL" : "", i, i,
+                            corrected ? ABANDONED_SESSION_COLUMNS : "*");
+        if (database_has(reader_database(reader), "main", name))
+            sqlite3_str_appendf(text, "t%d.\"%w\"", i, name);
+        else
+            write_stand_in(reader_database(reader), i, name, text);
     }
-    if (!*joint)
-        sqlite3_str_appendf(text, "SELECT NULL AS trace, NULL AS session_id, * FROM main.\"%w\"",
-                            name);
 }
 
 static int unite_views(const struct several *several, struct failure *failure) {

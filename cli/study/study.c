@@ -192,13 +192,20 @@ int study_warn(struct study *study, struct failure *failure) {
         study,
         "SELECT state = 'interrupted', state = 'recording', "
         "(SELECT group_concat(DISTINCT ' ' || reason) FROM losses WHERE kind != 'device_sample'), "
-        "EXISTS (SELECT 1 FROM losses WHERE kind = 'device_sample') FROM session",
+        "EXISTS (SELECT 1 FROM losses WHERE kind = 'device_sample'), "
+        "(SELECT message FROM main.diagnostics WHERE message GLOB 'this is a snapshot:*'), "
+        "EXISTS (SELECT 1 FROM raw_unfinished) FROM session",
         &row, failure);
     const char *name = study->store.name;
     if (r == 0 && row.cells[0].integer)
         say("%s was interrupted, and its end is missing", name);
     if (r == 0 && row.cells[1].integer)
         say("%s is still recording; this is what it has stored so far", name);
+    if (r == 0 && *row.texts[4])
+        say("%s", row.texts[4]);
+    if (r == 0 && row.cells[5].integer)
+        say("%s has launches that were stuck; gpuctl report hang names those that never finished",
+            name);
     if (r == 0 && *row.texts[2])
         say("%s has losses (%s), so its totals may be too low; gpuctl report losses lists them",
             name, row.texts[2] + 1);

@@ -16,7 +16,7 @@ struct account {
     int64_t served_ns;   /* turns.c's */
     int running_errands; /* these two are errands.c's */
     STAILQ_HEAD(, errand) errands;
-    _Atomic int command_readers; /* watch/chooser.c's */
+    _Atomic int matchers; /* watch/chooser.c's */
 };
 
 struct account *accounts_find(const struct daemon *daemon, uid_t uid);

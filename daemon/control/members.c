@@ -292,6 +292,8 @@ void members_on_failure(struct connection *connection, const char *why) {
                     "the process is not traced from here on: %.300s", why);
     leave(member, DEPARTURE_FAILED);
     connection->failed_ns = monotonic_ns();
+    if (member->session->patron)
+        members_offer(connection);
 }
 
 void members_on_close(struct connection *connection) {
@@ -396,6 +398,9 @@ struct member_census members_census(const struct session *session) {
         census.starting += member->state == MEMBER_ASKED || member->state == MEMBER_JOINED ||
                            (member->state == MEMBER_EXPECTED && member->awaits_watch);
         census.stopping += member->connection != NULL;
+        if (member->ready_ns &&
+            (!census.first_ready_ns || member->ready_ns < census.first_ready_ns))
+            census.first_ready_ns = member->ready_ns;
     }
     return census;
 }

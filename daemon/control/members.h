@@ -39,7 +39,8 @@ void members_free(struct session *session);
 struct member_census {
     size_t expected;
     size_t starting;
-    size_t stopping; /* all that have been asked and have not left */
+    size_t stopping;        /* all that have been asked and have not left */
+    int64_t first_ready_ns; /* or 0 */
 };
 
 struct member_census members_census(const struct session *session);

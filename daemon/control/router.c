@@ -32,6 +32,8 @@ static void on_hello(struct connection *connection, const Gpud__Hello *hello) {
     for (char *at = connection->job; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("._:@-", *at))
             *at = '_';
+    if (strcmp(connection->job, "..") == 0)
+        memcpy(connection->job, "__", 2);
     connection->opts_out = hello->opts_out;
     connection->joining = hello->joining;
     char *end;

@@ -17,6 +17,8 @@
 #define CONNECT_PATIENCE_NS (1500 * NS_PER_MS)
 /* Starting CUPTI waits for kernels that are running. */
 #define READY_PATIENCE_NS (5 * NS_PER_S)
+/* One slow process must not stretch a window, and so its cost, for the others. */
+#define STRAGGLER_PATIENCE_NS (250 * NS_PER_MS)
 #define STOP_PATIENCE_NS ((DRAIN_MS + 2000) * NS_PER_MS)
 
 struct session_list sessions;
@@ -64,6 +66,8 @@ static void announce_when_ready(struct session *session, bool stopping) {
     int64_t waited_ns = monotonic_ns() - session->state_since_ns;
     struct member_census census = members_census(session);
     bool starting = census.starting || sampling_is_starting(session->sampling);
+    if (session->patron && census.first_ready_ns)
+        starting &= monotonic_ns() - census.first_ready_ns < STRAGGLER_PATIENCE_NS;
     if (session->announced || (!stopping && !session->launched_pid &&
                                ((starting && waited_ns < READY_PATIENCE_NS) ||
                                 (census.expected && waited_ns < CONNECT_PATIENCE_NS))))

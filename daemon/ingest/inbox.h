@@ -31,8 +31,8 @@ struct command {
     int number; /* a departure, a wait status, a severity or a reason */
     int fd;
     struct allowance *allowance; /* for that pool */
-    int64_t missed_since_ns;
-    Gpud__Message *message; /* NULL for a batch that was dropped */
+    int64_t since_ns;            /* when the process began to be missed, or traced */
+    Gpud__Message *message;      /* NULL for a batch that was dropped */
     struct batch_counts counts;
     size_t weight;
     _Alignas(struct process_facts) char data[]; /* facts, a text or a packet */

@@ -84,9 +84,9 @@ static void attach(struct ingest *ingest, struct command *command) {
     attached->process = command->process;
     LIST_INSERT_HEAD(&ingest->processes, attached, link);
     trace->any_joined = true;
-    if (command->missed_since_ns)
+    if (command->since_ns)
         trace_loss(trace, command->process, LOSS_ANY, REASON_JOINED_LATE, UNCOUNTED,
-                   command->missed_since_ns, command->time_ns);
+                   command->since_ns, command->time_ns);
 
     if (command->fd == -1)
         return;
@@ -167,8 +167,7 @@ static void carry_out(struct ingest *ingest, struct command *command) {
         break;
     case COMMAND_TRACED:
         WRITER_APPEND(trace->writer, TABLE_TRACED, cell_integer(command->process),
-                      command->missed_since_ns ? trace_time(trace, command->missed_since_ns)
-                                               : NULL_CELL,
+                      command->since_ns ? trace_time(trace, command->since_ns) : NULL_CELL,
                       command->time_ns ? trace_time(trace, command->time_ns) : NULL_CELL);
         break;
     case COMMAND_DIAGNOSE:
@@ -183,7 +182,7 @@ static void carry_out(struct ingest *ingest, struct command *command) {
         device_rows_store(trace, (const struct packet *)command->data, command->time_ns);
         break;
     case COMMAND_LOSE_SAMPLES:
-        trace_lose_samples(trace, command->number, command->missed_since_ns, command->time_ns);
+        trace_lose_samples(trace, command->number, command->since_ns, command->time_ns);
         break;
     case COMMAND_REFUSE_MORE:
         trace->full = true;
@@ -384,6 +383,10 @@ int64_t ingest_overran_ns(const struct ingest *ingest) {
     return ingest->ring.overran_ns;
 }
 
+bool ingest_is_overrunning(const struct ingest *ingest) {
+    return ingest->ring.is_overrunning;
+}
+
 uint64_t ingest_gpus(const struct ingest *ingest) {
     return ingest->trace.gpus;
 }
@@ -415,7 +418,7 @@ void ingest_attach(struct ingest *ingest, uint32_t process, pid_t pid, int pool_
     struct command *command = command_new(COMMAND_ATTACH, process, pid, 0);
     command->fd = pool_fd;
     command->allowance = allowance;
-    command->missed_since_ns = missed_since_ns;
+    command->since_ns = missed_since_ns;
     inbox_post(&ingest->inbox, command);
 }
 
@@ -442,7 +445,7 @@ void ingest_detach(struct ingest *ingest, uint32_t process, enum departure depar
 
 void ingest_traced(struct ingest *ingest, uint32_t process, int64_t start_ns, int64_t end_ns) {
     struct command *command = command_new(COMMAND_TRACED, process, 0, 0);
-    command->missed_since_ns = start_ns;
+    command->since_ns = start_ns;
     command->time_ns = end_ns;
     inbox_post(&ingest->inbox, command);
 }
@@ -485,7 +488,7 @@ bool ingest_samples(struct ingest *ingest, const struct packet *packet) {
 void ingest_lose_samples(struct ingest *ingest, enum loss_reason reason, int64_t start_ns,
                          int64_t end_ns) {
     struct command *command = command_new(COMMAND_LOSE_SAMPLES, NO_PROCESS, reason, 0);
-    command->missed_since_ns = start_ns;
+    command->since_ns = start_ns;
     command->time_ns = end_ns;
     inbox_post(&ingest->inbox, command);
 }

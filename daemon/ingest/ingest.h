@@ -52,6 +52,7 @@ uint64_t ingest_bytes(const struct ingest *ingest);
 int64_t ingest_start_ns(const struct ingest *ingest);
 int64_t ingest_stored_until_ns(const struct ingest *ingest);
 int64_t ingest_overran_ns(const struct ingest *ingest);
+bool ingest_is_overrunning(const struct ingest *ingest);
 /* The GPUs on which its processes say that they have run work: a bit for each index. */
 uint64_t ingest_gpus(const struct ingest *ingest);
 /* Readers have made the store's log grow to a quarter of the size limit, and should be ended. */

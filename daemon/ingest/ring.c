@@ -40,15 +40,25 @@ static int trim(struct ring *ring, struct trace *trace, struct failure *failure)
                       NULL, DOING, failure);
 }
 
+static int find_overrun(const struct ring *ring, struct trace *trace, int64_t read_ns,
+                        bool only_open, int64_t *passed, struct failure *failure) {
+    return script_run(writer_database(trace->writer), overrun_sql,
+                      PARAMETERS({":name", cell_text(ring->overrun_range)},
+                                 {":limit", cell_integer(ring->overrun_ns)},
+                                 {":now", trace_time(trace, read_ns)},
+                                 {":only_open", cell_integer(only_open)}),
+                      passed, DOING, failure);
+}
+
 static int look_for_overrun(struct ring *ring, struct trace *trace, int64_t read_ns,
                             struct failure *failure) {
     int64_t began_ns = monotonic_ns();
     int64_t passed = 0;
-    int r = script_run(writer_database(trace->writer), overrun_sql,
-                       PARAMETERS({":name", cell_text(ring->overrun_range)},
-                                  {":limit", cell_integer(ring->overrun_ns)},
-                                  {":now", trace_time(trace, read_ns)}),
-                       &passed, DOING, failure);
+    int64_t open_passed = 0;
+    int r = find_overrun(ring, trace, read_ns, false, &passed, failure);
+    if (r == 0 && passed)
+        r = find_overrun(ring, trace, read_ns, true, &open_passed, failure);
+    ring->is_overrunning = open_passed != 0;
     if (passed)
         ring->overran_ns = MIN(trace->start_ns + passed, read_ns);
     ring->look_at_ns = began_ns + LOOK_SHARE * (monotonic_ns() - began_ns);

@@ -16,7 +16,8 @@ struct ring {
     char overrun_range[RULE_TEXT_BYTES];
 
     /* The rest starts zeroed. Times are monotonic. */
-    _Atomic int64_t overran_ns; /* when a range last passed the limit; for any thread */
+    _Atomic int64_t overran_ns;  /* when a range last passed the limit; for any thread */
+    _Atomic bool is_overrunning; /* one that has is still open; likewise */
     uint64_t launches;
     uint64_t events;
     int64_t active_ns;

@@ -11,6 +11,15 @@ WHERE (launch >> 40) + 1 IN (SELECT process FROM raw_traced WHERE stop < :cut)
 
 DELETE FROM raw_unmatched WHERE id IN (SELECT id FROM raw_launches) OR -1 - id IN (SELECT id FROM raw_ranges);
 DELETE FROM raw_targets WHERE id IN (SELECT id FROM raw_launches WHERE start < :delivered);
+-- While one process is behind, the others' launches would seem to have no work.
+DELETE FROM raw_targets WHERE id IN (
+    SELECT ((process - 1) << 40) + correlation
+    FROM (SELECT 1 WHERE :delivered < :cut) CROSS JOIN
+         (SELECT lane, correlation FROM raw_kernels WHERE start + duration < :cut
+          UNION ALL SELECT lane, correlation FROM raw_graphs WHERE start + duration < :cut
+          UNION ALL SELECT lane, correlation FROM raw_memcpys WHERE start + duration < :cut
+          UNION ALL SELECT lane, correlation FROM raw_memsets WHERE start + duration < :cut)
+    JOIN raw_lanes ON id = lane);
 DELETE FROM raw_launches WHERE start < :delivered AND id NOT IN (SELECT launch FROM raw_unfinished);
 
 WITH RECURSIVE held(id) AS (
@@ -37,6 +46,9 @@ DELETE FROM raw_gauges WHERE time < :cut;
 DELETE FROM raw_gpu_memory WHERE time < :cut;
 DELETE FROM raw_xids WHERE time < :cut;
 
+INSERT INTO raw_diagnostics
+SELECT NULL, 0, 'warning', 'a flight recorder drops its old rows, but its totals count all since its start'
+WHERE NOT EXISTS (SELECT 1 FROM raw_losses WHERE reason = 'aged_out');
 DELETE FROM raw_losses WHERE stop < :cut;
 INSERT INTO raw_losses VALUES (NULL, 'any', 'aged_out', NULL, 0, :cut);
 COMMIT;

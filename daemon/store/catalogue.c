@@ -207,6 +207,9 @@ int catalogue_remove_ended(const char *directory, const Gpud__SessionInfo *sessi
     /* One that is listed as recording may have lost its daemon, or not fitted on the disk. */
     uint64_t id = session->id;
     AUTO_CLOSE int lock = session_info_is_recording(session) ? catalogue_claim(directory, id) : -1;
+    if (lock == -EBUSY && session->origin)
+        return fail(failure, -EBUSY,
+                    "session %" PRIu64 " is watch's, and ends with its job or its rule", id);
     if (lock == -EBUSY)
         return fail(failure, -EBUSY,
                     "session %" PRIu64 " is still recording; run gpuctl stop --session %" PRIu64
@@ -218,7 +221,8 @@ int catalogue_remove_ended(const char *directory, const Gpud__SessionInfo *sessi
 int catalogue_fail_missing(uint64_t id, struct failure *failure) {
     if (!id)
         return fail(failure, -ENOENT,
-                    "you have no sessions; make one with gpuctl run or gpuctl start");
+                    "you have no sessions; make one with gpuctl run or gpuctl start. Those of "
+                    "watch are in gpuctl report windows");
     return fail(failure, -ENOENT, "you have no session %" PRIu64 "; see gpuctl sessions", id);
 }
 

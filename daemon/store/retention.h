@@ -15,7 +15,7 @@ struct retention {
  * sessions it deleted. */
 int retention_apply(const char *directory, const struct retention *limits, int64_t now_epoch_ns,
                     struct failure *failure);
-/* The same for the sessions of a list, which are otherwise all but the windows of watch. */
+/* The same for the sessions of a list. retention_apply leaves out the windows of watch. */
 int retention_apply_to(const char *directory, Gpud__SessionList *list,
                        const struct retention *limits, int64_t now_epoch_ns,
                        struct failure *failure);

@@ -50,3 +50,13 @@ char *schema_stand_ins(sqlite3 *db) {
     }
     return sqlite3_str_finish(sql);
 }
+
+char *schema_stand_in_query(sqlite3 *db, const char *view) {
+    AUTO_FINALIZE sqlite3_stmt *row = NULL;
+    if (sqlite3_prepare_v2(
+            db, "SELECT substr(sql, instr(sql, ' AS') + 3) FROM sqlite_temp_master WHERE name = ?",
+            -1, &row, NULL) ||
+        sqlite3_bind_text(row, 1, view, -1, SQLITE_STATIC) || sqlite3_step(row) != SQLITE_ROW)
+        return NULL;
+    return sqlite3_mprintf("%s", sqlite3_column_text(row, 0));
+}

@@ -16,6 +16,10 @@ static const char since_sql[] =
     "SELECT min(:until, max(coalesce((SELECT max(start) FROM raw_launches WHERE start <= :until "
     "AND :by_launch), :until) - :length, (SELECT coalesce(max(stop), 0) FROM raw_losses WHERE "
     "reason = 'aged_out')))";
+static const char stuck_sql[] =
+    "SELECT 1 FROM unfinished, raw_session WHERE unfinished.state = 'unfinished' AND process_id "
+    "NOT IN (SELECT "
+    "process FROM raw_process_ends) AND launch_ns < epoch_ns + :before LIMIT 1";
 
 struct plan {
     int64_t since;
@@ -47,6 +51,14 @@ static int make_plan(const char *path, const struct snapshot_order *order, struc
     if (r == 0)
         r = script_run(db, until_sql, PARAMETERS({":until", cell_integer(order->until)}),
                        &plan->until, DOING, failure);
+    int64_t stuck = 0;
+    if (r == 0 && order->stuck_for_ns)
+        r = script_run(db, stuck_sql,
+                       PARAMETERS({":before", cell_integer(plan->until - order->stuck_for_ns)}),
+                       &stuck, DOING, failure);
+    if (stuck)
+        snprintf(plan->reason, sizeof(plan->reason),
+                 "the flight recorder ended while a launch was stuck");
     if (r < 0)
         return r;
     return script_run(
@@ -90,7 +102,7 @@ int snapshot_take(const char *directory, const struct snapshot_order *order,
     catalogue_store_path(directory, order->recorder, "", path);
     if (r == 0)
         r = make_plan(path, order, &plan, failure);
-    if (r < 0 || (*order->crashes && !*plan.reason))
+    if (r < 0 || (order->origin == GPUD__ORIGIN__ORIGIN_SNAPSHOT && !*plan.reason))
         return r;
 
     Gpud__SessionInfo session = *recorders.sessions[0];

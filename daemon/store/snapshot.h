@@ -19,8 +19,10 @@ struct snapshot_order {
     char reason[SNAPSHOT_REASON_BYTES];
     /* Or else the processes whose end may be a crash, as in ",3,4,". */
     char crashes[SNAPSHOT_CRASHES_BYTES];
+    /* Or else it is made only if a process that lives has a launch that is stuck for this long. */
+    int64_t stuck_for_ns;
 };
 
-/* Lists the new session in `made`, unless there was no crash after all. */
+/* Lists the new session in `made`, unless there was no crash or hang after all. */
 int snapshot_take(const char *directory, const struct snapshot_order *order,
                   Gpud__SessionList *made, struct failure *failure);

@@ -2,10 +2,7 @@
 -- had run for just that time. All from before :delivered is in `old`.
 BEGIN;
 
-INSERT INTO raw_strings SELECT * FROM old.raw_strings;
 INSERT INTO raw_sites SELECT * FROM old.raw_sites;
-INSERT INTO raw_functions SELECT * FROM old.raw_functions;
-INSERT INTO raw_shapes SELECT * FROM old.raw_shapes;
 
 INSERT INTO raw_processes
 SELECT id, pid, inner_pid, command, job, rank, pod, container, max(start - :since, 0)
@@ -101,13 +98,15 @@ FROM old.raw_gpu_memory WHERE time BETWEEN :since AND :until;
 INSERT INTO raw_xids SELECT device, time - :since, xid
 FROM old.raw_xids WHERE time BETWEEN :since AND :until;
 
--- Work that is stuck is counted as lost only when it is given up on, which may be after :until.
+-- A count has the time at which the daemon heard of it, and for stuck work of when that was given up on.
+-- Both may be after :until.
 INSERT INTO raw_losses
 SELECT process, kind, reason, count, min(max(start, :since), :until) - :since, min(stop, :until) - :since
 FROM old.raw_losses
 WHERE coalesce(stop > :since, 1) AND (process IS NULL OR process IN kept)
     AND (coalesce(start <= :until, 1)
-         OR reason = 'unfinished' AND process IN (SELECT (launch >> 40) + 1 FROM main.raw_unfinished));
+         OR iif(reason = 'unfinished', process IN (SELECT (launch >> 40) + 1 FROM main.raw_unfinished),
+                count IS NOT NULL AND start <= :until + 7000000000));
 INSERT INTO raw_losses
 SELECT NULL, 'device_record', 'unresponsive', NULL, max(:delivered - :since, 0), :until - :since
 WHERE :delivered < :until;
@@ -116,6 +115,26 @@ INSERT INTO raw_diagnostics SELECT process, max(time - :since, 0), severity, mes
 FROM old.raw_diagnostics WHERE time <= :until AND (process IN kept OR time >= :since);
 INSERT INTO raw_diagnostics SELECT NULL, :until - :since, 'info', 'this is a snapshot: ' || :reason
 WHERE :reason != '';
+
+-- Only what is used: the recorder has every name since its start.
+INSERT INTO raw_shapes SELECT * FROM old.raw_shapes WHERE id IN (SELECT shape FROM main.raw_kernels);
+INSERT INTO raw_functions SELECT * FROM old.raw_functions WHERE id IN (
+    SELECT function FROM main.raw_shapes UNION ALL SELECT function FROM main.raw_targets
+    UNION ALL SELECT function FROM main.raw_unfinished);
+INSERT INTO raw_strings SELECT * FROM old.raw_strings WHERE id IN (
+    WITH used(a, b, c) AS (
+        SELECT mangled, name, short_name FROM main.raw_functions
+        UNION SELECT name, domain, category_name FROM main.raw_ranges
+        UNION SELECT name, domain, category_name FROM main.raw_marks
+        UNION SELECT command, job, NULL FROM main.raw_processes
+        UNION SELECT pod, container, NULL FROM main.raw_processes
+        UNION SELECT uuid, name, NULL FROM main.raw_devices
+        UNION SELECT name, NULL, NULL FROM main.raw_labels
+        UNION SELECT name, NULL, NULL FROM main.raw_counters
+        UNION SELECT name, NULL, NULL FROM main.raw_sites
+        UNION SELECT throttle, NULL, NULL FROM main.raw_gauges
+    )
+    SELECT a FROM used UNION ALL SELECT b FROM used UNION ALL SELECT c FROM used);
 
 INSERT INTO raw_kernel_totals
 SELECT process, coalesce(ordinal, 255), coalesce(function, 0), 1, duration, duration, duration
@@ -130,7 +149,7 @@ SELECT coalesce(r.id, iif(l.range IS NULL AND attribution = 0, -1, -2)), w.durat
 FROM work w LEFT JOIN main.raw_launches l ON l.id = launch LEFT JOIN main.raw_sites s ON s.id = site
 LEFT JOIN main.raw_ranges r ON r.id = (launch >> 40 << 40) + l.range WHERE 1
 ON CONFLICT DO UPDATE SET gpu = gpu + excluded.gpu;
-INSERT INTO raw_range_totals SELECT id, 0, 0, gpu, 0 FROM own WHERE id < 0;
+INSERT INTO raw_range_totals SELECT id, 0, 0, gpu, gpu FROM own WHERE id < 0;
 INSERT INTO raw_range_totals
 SELECT coalesce(name, 0), 1, coalesce(duration, 0), coalesce(gpu, 0), 0
 FROM main.raw_ranges LEFT JOIN own USING (id) WHERE 1

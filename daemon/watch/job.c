@@ -11,8 +11,9 @@
 
 #include <string.h>
 
-/* For a launcher that starts its workers again. */
+/* A recorder waits for a launcher that starts its workers again. */
 #define LINGER_NS (30 * NS_PER_S)
+#define CROWDED_LINGER_NS (2 * NS_PER_S)
 /* A window that starts later than this is no longer the one of the job's other nodes. */
 #define MOST_LATE_NS NS_PER_S
 #define MONITOR_LEAD_NS (3 * NS_PER_S)
@@ -21,6 +22,7 @@
 #define WINDOWS_IN_WATCH_SIZE 4
 #define FIRST_PAUSE_NS (5 * NS_PER_S)
 #define MAX_PAUSE_NS (3600 * NS_PER_S)
+#define HEALTHY_NS (600 * NS_PER_S)
 #define REJOIN_NS (60 * NS_PER_S)
 
 struct job_list watched_jobs;
@@ -57,6 +59,9 @@ struct job *job_join(struct connection *connection, const struct rule *rule) {
         memcpy(job->command, connection->command, sizeof(job->command));
         job->watched_from_epoch_ns = clock_ns(CLOCK_REALTIME);
     }
+    for (size_t i = 0; i < REMEMBERED_FAILURES; i++)
+        if (job->failures[i].pid == connection->peer.process.pid)
+            connection->failed_ns = MAX(connection->failed_ns, job->failures[i].time_ns);
     job->processes = must_resize(job->processes, (job->count + 1) * sizeof(struct connection *));
     job->processes[job->count++] = connection;
     return job;
@@ -69,6 +74,11 @@ void job_leave(struct job *job, const struct connection *connection) {
             job->processes[kept++] = job->processes[i];
     job->count = kept;
     job->emptied_ns = monotonic_ns();
+    if (connection->failed_ns) {
+        size_t i = job->failure_count++ % REMEMBERED_FAILURES;
+        job->failures[i].pid = connection->peer.process.pid;
+        job->failures[i].time_ns = connection->failed_ns;
+    }
 }
 
 static void invite(const struct job *job, struct session *session) {
@@ -90,19 +100,6 @@ static struct session_wish wish_for(struct job *job) {
 
 static bool has_room(const struct job *job) {
     return sessions_count(job->owner.uid, true) < job->daemon->config.sessions_per_user;
-}
-
-static void keep_recording(struct job *job) {
-    struct session *session = recorder_session(job->recorder);
-    if (session)
-        invite(job, session);
-    if (job->recorder || !job->count || monotonic_ns() < job->next_recorder_ns)
-        return;
-    job->recorder_pause_ns = MAX(MIN(2 * job->recorder_pause_ns, MAX_PAUSE_NS), FIRST_PAUSE_NS);
-    job->next_recorder_ns = monotonic_ns() + job->recorder_pause_ns;
-    struct session_wish wish = wish_for(job);
-    if (has_room(job))
-        recorder_start(job->daemon, &wish, &job->rule, &job->recorder);
 }
 
 static void on_window_opened(struct session *session) {
@@ -140,11 +137,46 @@ static bool is_short_of_memory(const struct job *job) {
     return false;
 }
 
-static bool has_free_process(const struct job *job) {
+static size_t count_taken_over(const struct job *job) {
+    size_t count = 0;
     for (size_t i = 0; i < job->count; i++)
-        if (!members_session_of(job->processes[i]->peer.process.pid))
-            return true;
-    return false;
+        count += members_session_of(job->processes[i]->peer.process.pid) != NULL;
+    return count;
+}
+
+#define NO_RECORDER "no flight recorder: "
+
+/* Returns why it has none, if it then has none. */
+static const char *start_recorder(struct job *job) {
+    static const char failed[] =
+        NO_RECORDER "it failed, and will be tried again; see the daemon's log";
+    int64_t now_ns = monotonic_ns();
+    if (now_ns < job->next_recorder_ns)
+        return failed;
+    if (!has_room(job))
+        return NO_RECORDER "watch has sessions_per_user of this user's open";
+    monitor_want();
+    if (monitor_is_starting())
+        return NO_RECORDER "the GPUs' free memory is being read";
+    if (is_short_of_memory(job))
+        return NO_RECORDER "a GPU has under 128M free";
+    if (now_ns > job->next_recorder_ns + HEALTHY_NS)
+        job->recorder_pause_ns = 0;
+    job->recorder_pause_ns = MAX(MIN(2 * job->recorder_pause_ns, MAX_PAUSE_NS), FIRST_PAUSE_NS);
+    job->next_recorder_ns = now_ns + job->recorder_pause_ns;
+    struct session_wish wish = wish_for(job);
+    int r = recorder_start(job->daemon, &wish, &job->rule, &job->recorder);
+    if (r < 0)
+        log_error("cannot start a flight recorder for job %s: %s", job->label, strerror(-r));
+    return failed;
+}
+
+static void keep_recording(struct job *job) {
+    struct session *session = recorder_session(job->recorder);
+    if (session)
+        invite(job, session);
+    if (!job->recorder && job->count)
+        job->recorder_obstacle = start_recorder(job);
 }
 
 #define SKIPPED "the last window was skipped: "
@@ -165,6 +197,9 @@ static const char *open_window(struct job *job) {
         return SKIPPED "the one before had not ended";
     if (!has_room(job))
         return SKIPPED "watch had sessions_per_user of this user's open";
+    monitor_want();
+    if (monitor_is_starting())
+        return SKIPPED "the GPUs' free memory was not known yet";
     if (is_short_of_memory(job))
         return SKIPPED "a GPU had under 128M free";
     struct session_wish wish = wish_for(job);
@@ -179,10 +214,10 @@ static const char *open_window(struct job *job) {
 }
 
 static void take_turn(struct job *job, int64_t late_ns) {
-    job->trouble = late_ns > MOST_LATE_NS   ? SKIPPED "the daemon was late, or the clock was set"
-                   : !has_free_process(job) ? SKIPPED "a user's session had the job"
-                   : job->rule.record_ms    ? cut_window(job)
-                                            : open_window(job);
+    job->trouble = late_ns > MOST_LATE_NS ? SKIPPED "the daemon was late, or the clock was set"
+                   : count_taken_over(job) == job->count ? SKIPPED "a user's session had the job"
+                   : job->rule.record_ms                 ? cut_window(job)
+                                                         : open_window(job);
     job->windows += !job->trouble;
     watch_statistics.windows += !job->trouble;
     watch_statistics.skipped_windows += job->trouble != NULL;
@@ -207,8 +242,9 @@ static int64_t keep_schedule(struct job *job) {
 
 static bool is_over(const struct job *job) {
     const struct owned_rule *owned = rules_find(job->rule.name);
-    return !job->count && (!owned || !rule_equals(&owned->rule, &job->rule) ||
-                           monotonic_ns() - job->emptied_ns > LINGER_NS);
+    return !job->count &&
+           (!job->recorder || !owned || !rule_equals(&owned->rule, &job->rule) ||
+            monotonic_ns() - job->emptied_ns > (has_room(job) ? LINGER_NS : CROWDED_LINGER_NS));
 }
 
 int64_t job_advance(struct job *job) {
@@ -226,10 +262,12 @@ int64_t job_advance(struct job *job) {
 }
 
 const char *job_note(const struct job *job) {
-    if (job->rule.record_ms && !job->recorder && job->count)
-        return has_room(job)
-                   ? "its flight recorder failed, and will be tried again; see the daemon's log"
-                   : "no flight recorder: watch has sessions_per_user of this user's open";
+    if (!job->count)
+        return "it has no process now, and its flight recorder is about to end";
+    if (!job->recorder && job->recorder_obstacle)
+        return job->recorder_obstacle;
+    if (job->recorder && count_taken_over(job))
+        return "the flight recorder does not see the processes that a user's session has";
     if (job->trouble)
         return job->trouble;
     /* Just before a window, it has had all the time that it can have. */

@@ -2,6 +2,7 @@
 
 #include "control/errands.h"
 #include "control/housekeeping.h"
+#include "control/members.h"
 #include "log.h"
 #include "snapshot.h"
 #include "units.h"
@@ -17,6 +18,10 @@
 #define CRASH_GATHERING_NS NS_PER_S
 #define MAX_HOLD_NS (3600 * NS_PER_S)
 #define MAX_REQUESTS_PER_USER 16
+/* A save can take long, and libuv's pool has four threads. */
+#define MAX_BUSY_RECORDERS 2
+/* An Xid error may be reported after the end of the process that caused it. */
+#define XID_DELAY_NS (2 * NS_PER_S)
 
 struct save {
     struct errand errand;
@@ -46,6 +51,7 @@ struct recorder {
     int64_t start_ns;
     int64_t delivered_ns;
     int64_t overran_ns;
+    int64_t last_exit_ns;
     struct trigger overrun;
     struct trigger xid;
     TAILQ_HEAD(, save) saves; /* those that wait */
@@ -54,7 +60,7 @@ struct recorder {
 
 static LIST_HEAD(, recorder) recorders;
 
-static void carry_on(struct recorder *recorder);
+static void carry_all_on(void);
 
 static int take(struct errand *errand) {
     struct save *save = (struct save *)errand;
@@ -81,7 +87,7 @@ static void on_taken(struct errand *errand, struct connection *asker) {
         connection_send_error(asker, -ENOENT, "the snapshot was deleted as soon as it was made");
     catalogue_list_free(&save->made);
     save->recorder->busy = false;
-    carry_on(save->recorder);
+    carry_all_on();
 }
 
 static int remove_store(struct errand *errand) {
@@ -96,6 +102,7 @@ static void on_removed(struct errand *errand, struct connection *nobody) {
     if (errand->result < 0)
         log_error("%s", errand->failure.text);
     LIST_REMOVE(recorder, link);
+    carry_all_on();
 }
 
 static bool is_ready(const struct recorder *recorder, const struct save *save) {
@@ -103,10 +110,21 @@ static bool is_ready(const struct recorder *recorder, const struct save *save) {
            monotonic_ns() > save->at_ns + recorder->ring.stall_ns + PATIENCE_NS;
 }
 
+static bool is_its_turn(const struct recorder *recorder) {
+    int busy = 0;
+    const struct recorder *other;
+    LIST_FOREACH (other, &recorders, link) {
+        if (other->busy && other->uid == recorder->uid)
+            return false;
+        busy += other->busy;
+    }
+    return busy < MAX_BUSY_RECORDERS;
+}
+
 static void carry_on(struct recorder *recorder) {
     if (recorder->session)
         recorder->delivered_ns = ingest_stored_until_ns(recorder->session->ingest);
-    if (recorder->busy)
+    if ((recorder->session && TAILQ_EMPTY(&recorder->saves)) || !is_its_turn(recorder))
         return;
     struct save *save;
     TAILQ_FOREACH (save, &recorder->saves, link)
@@ -123,6 +141,12 @@ static void carry_on(struct recorder *recorder) {
         recorder->busy = true;
         errand_begin(recorder->daemon, recorder->uid, &recorder->removal);
     }
+}
+
+static void carry_all_on(void) {
+    struct recorder *recorder;
+    LIST_FOREACH (recorder, &recorders, link)
+        carry_on(recorder);
 }
 
 static struct save *plan_save(struct recorder *recorder, int64_t at_ns) {
@@ -157,8 +181,12 @@ static void fire(struct recorder *recorder, struct trigger *trigger, const char 
 
 static void look_for_overrun(struct recorder *recorder) {
     int64_t overran_ns = ingest_overran_ns(recorder->session->ingest);
-    if (overran_ns <= recorder->overran_ns)
+    /* A hang that began during the pause makes no further overrun. */
+    bool is_owed = recorder->overrun.missed && monotonic_ns() >= recorder->overrun.held_until_ns &&
+                   ingest_is_overrunning(recorder->session->ingest);
+    if (overran_ns <= recorder->overran_ns && !is_owed)
         return;
+    recorder->overrun.missed -= overran_ns <= recorder->overran_ns;
     recorder->overran_ns = overran_ns;
     char limit[UNITS_TEXT_BYTES];
     char reason[SNAPSHOT_REASON_BYTES];
@@ -169,6 +197,8 @@ static void look_for_overrun(struct recorder *recorder) {
 
 static void on_xid(struct session *session, unsigned gpu, unsigned xid) {
     struct recorder *recorder = session->patron_context;
+    if (!members_census(session).stopping && monotonic_ns() > recorder->last_exit_ns + XID_DELAY_NS)
+        return;
     char reason[64];
     snprintf(reason, sizeof(reason), "GPU %u reported Xid error %u", gpu, xid);
     fire(recorder, &recorder->xid, reason);
@@ -177,6 +207,7 @@ static void on_xid(struct session *session, unsigned gpu, unsigned xid) {
 /* Whether that was a crash is for the store to say. */
 static void on_process_ended(struct session *session, uint32_t process) {
     struct recorder *recorder = session->patron_context;
+    recorder->last_exit_ns = monotonic_ns();
     char entry[16];
     snprintf(entry, sizeof(entry), "%u,", process);
     struct save *save;
@@ -194,7 +225,8 @@ static void on_process_ended(struct session *session, uint32_t process) {
 static void on_opened(struct session *session) {
     struct recorder *recorder = session->patron_context;
     recorder->id = session->id;
-    log_info("session %" PRIu64 " is a flight recorder for user %u", session->id, session->uid);
+    if (accounts_may_log(accounts_find(recorder->daemon, recorder->uid)))
+        log_info("session %" PRIu64 " is a flight recorder for user %u", session->id, session->uid);
     watch_soon();
 }
 
@@ -209,6 +241,8 @@ static void on_finished(struct session *session) {
     if (recorder->holder && recorder->id && !session->stop_wanted)
         log_error("flight recorder %" PRIu64 " ended early, at a size limit or on a failed write",
                   recorder->id);
+    if (recorder->id)
+        plan_save(recorder, monotonic_ns())->order.stuck_for_ns = recorder->ring.stall_ns;
     recorder->session = NULL;
     leave_holder(recorder);
     carry_on(recorder);

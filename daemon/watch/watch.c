@@ -86,8 +86,11 @@ void watch_start(struct daemon *daemon) {
     uv_timer_init(daemon->loop, &timer);
     recorders_salvage(daemon->config.state_dir);
     if (rule_table_read(daemon->config.state_dir, &stored, &failure) < 0)
-        log_error("%s", failure.text);
-    rules_install(&daemon->config, &stored);
+        log_error("%s; nothing is watched, since a rule to ignore a job may be there",
+                  failure.text);
+    else
+        rules_install(&daemon->config, &stored);
+    free(stored.rules);
     watch_soon();
 }
 

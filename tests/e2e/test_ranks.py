@@ -26,8 +26,8 @@ def test_eight_ranks_in_lock_step_share_each_window(node, daemon):
     [job] = node.listing("watch", "jobs")
     assert (job["job"], len(job["pids"].split(","))) == ("train", 8)
     assert node.sql(
-        "SELECT DISTINCT job, rank, pid, device FROM kernels JOIN processes USING (process_id, pid) "
-        "ORDER BY rank",
+        "SELECT DISTINCT job, rank, pid, device FROM kernels "
+        "JOIN processes USING (process_id, pid) ORDER BY rank",
         *words,
     ) == [("train", rank, ranks[rank].pid, 7 - rank) for rank in range(8)]
     assert node.value("SELECT count(DISTINCT uuid) FROM process_devices", *words) == 8
@@ -87,6 +87,7 @@ def test_a_mig_instance_is_known_by_its_uuid_and_its_gpus_number(node):
         ("PMIX_NAMESPACE=prterun-a-7@1 OMPI_COMM_WORLD_RANK=2", "prterun-a-7@1", 2),
         ("HOSTNAME=tune-4 JOB_COMPLETION_INDEX=4", "tune", 4),
         ("GPUD_JOB=../a/b SLURM_JOB_ID=12", ".._a_b", None),
+        ("GPUD_JOB=..", "__", None),
     ],
 )
 def test_job_and_rank_come_from_the_launcher(node, env, job, rank):

@@ -120,6 +120,7 @@ def test_recording_resumes_after_a_users_session(node, daemon):
     puppet, recorder = recorded(node, keep="30s")
     node.ctl("start", puppet.pid)
     puppet.do("kernel during;sync")
+    assert "does not see the processes" in node.ctl("watch").stdout
     node.ctl("stop", puppet.pid)
     assert count(node, "kernels", "name = 'during'") == 1
     resumed = "name = 'after'"
@@ -144,3 +145,42 @@ def test_what_a_dead_daemon_had_recorded_becomes_a_snapshot(node, daemon):
 
 def test_without_a_recorder_snapshot_says_how_to_get_one(node, daemon):
     assert "--record 30s" in node.ctl("snapshot", status=1).stderr
+
+
+def test_a_hang_in_the_pause_after_an_overrun_is_saved_when_that_ends(node, daemon):
+    puppet, _ = recorded(node, "--overrun", "exchange=200ms", keep="2s")
+    puppet.do(f"join;push exchange;sleep 500;pop;{HANG}")
+    node.wait_for_sessions("snapshot", 2)
+    assert stuck(node)[0] == (1, "unfinished", "spin", "step > exchange")
+
+
+def test_a_recorder_that_ends_during_a_hang_is_saved(node, daemon):
+    puppet, recorder = recorded(node)
+    puppet.do(f"join;{HANG}")
+    wait_until(lambda: count(node, "unfinished", "state = 'unfinished'", *recorder), "it is stuck")
+    node.stop_daemon()
+    state = ("--state-dir", node.state)
+    assert stuck(node, *state)[0] == (1, "unfinished", "spin", "step > exchange")
+    said = node.ctl("report", *state).stderr
+    assert "ended while a launch was stuck" in said and "gpuctl report hang" in said
+
+
+def test_a_snapshot_has_the_names_that_it_uses_and_no_others(node, daemon):
+    puppet, _ = recorded(node, script=f"{STEP};kernel 1000 outside;sync")
+    puppet.do("name_thread main;push early;pop;sleep 1500")
+    node.ctl("snapshot")
+    assert count(node, "raw_strings", "text = 'early'") == 0
+    for view in ("kernels", "ranges", "marks", "api_calls", "devices"):
+        assert count(node, view, "name IS NULL") == 0 < count(node, view)
+    assert count(node, "threads", "name = 'main'") == count(node, "processes", "command != ''") == 1
+    assert "(outside all ranges)" in node.ctl("snapshot").stderr
+
+
+def test_no_recorder_takes_the_last_of_a_gpus_memory(node, daemon):
+    (node.directory / "gpus/full.0").touch()
+    puppet = Puppet(node, "init;background kernel k;sync;sleep 5")
+    node.ctl("watch", "add", "--record", "1s")
+    wait_until(lambda: "a GPU has under 128M free" in node.ctl("watch").stdout, "it says so")
+    assert node.process(puppet.pid)["cupti"] == "off"
+    (node.directory / "gpus/full.0").unlink()
+    node.wait_for_recorder(puppet.pid)

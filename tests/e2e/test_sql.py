@@ -8,7 +8,7 @@ import statistics
 import pytest
 from harness import query_file
 from puppet import Puppet, trace
-from sketch import GPT2, Sketch, recorded
+from sketch import GPT2, Sketch
 
 
 def over(values):
@@ -66,6 +66,19 @@ def test_the_schema_needs_no_trace_and_is_true(node):
             "sql", f"SELECT * FROM {row['name']} LIMIT 0", "--file", GPT2, "--format=csv"
         )
         assert result.stdout.strip().split(",") == row["columns"].split(", ")
+
+
+def test_views_that_an_older_trace_lacks_are_filtered_and_combined(node):
+    trace(node, "init;kernel a", options=["-o", "new.db"])
+    query = "SELECT trace, count(pid) FROM process_devices GROUP BY 1"
+    assert node.sql(query, "--file", GPT2, "--file", "new.db") == [(1, 1), (2, 8)]
+
+    trace(node, "fork init;kernel a;sync", "init;kernel b", options=["-o", "old.db"])
+    with contextlib.closing(sqlite3.connect(node.directory / "old.db")) as db:
+        db.executescript("DROP VIEW process_devices; DROP VIEW collectives")
+    query = "SELECT DISTINCT pid FROM process_devices"
+    first, _ = node.sql(query, "--file", "old.db")
+    assert node.sql(query, "--file", "old.db", "--pid", *first) == [first]
 
 
 def test_several_sessions_files_and_a_live_one_are_one_query(node, daemon):

@@ -81,12 +81,18 @@ def test_a_session_keeps_its_own_times_and_the_history_has_the_rest(node, daemon
     wait_until(lambda: count(node, "kernels") > 10, "the user's session has kernels")
     assert node.process(puppet.pid)["session"] == int(session)
     wait_until(lambda: "a user's session" in node.ctl("watch").stdout, "windows are skipped")
+    puppet.do("sleep 1000")
     node.ctl("stop", puppet.pid)
     assert count(node, "losses") == 0
     node.wait_for_sessions("window", len(node.sessions("window")) + 1)
 
     assert count(node, "kernels", "1", "--since", "1ms") > 0
+    both = ("report", "kernels", "--since", "1s")
+    wait_until(lambda: "add --history" in node.ctl(*both).stderr, "the history is mentioned")
     assert count(node, "summaries", "1", "--since", "2h") > 0
+    hours = [time.strftime("%H:%M", time.localtime(time.time() + s)) for s in (-300, 300)]
+    assert count(node, "summaries", "1", "--since", hours[0], "--until", hours[1]) > 0
+    assert count(node, "summaries", "1", "--since", "2h", "--until", "1ms") > 0
     assert "outside the trace" in node.ctl("report", session, "--since", "2h", status=1).stderr
     assert "no 'steps'" in node.ctl("report", "steps", "--since", "2h", status=2).stderr
 
@@ -94,7 +100,8 @@ def test_a_session_keeps_its_own_times_and_the_history_has_the_rest(node, daemon
 def test_a_start_takes_over_in_the_middle_of_a_window(node, daemon):
     puppet = working(node)
     node.ctl("watch", "add", "--window", "1s", "--budget", "100%")
-    [window] = wait_until(lambda: node.sessions("window", "recording"), "a window is open")
+    wait_until(lambda: node.process(puppet.pid)["cupti"] == "on", "a window is open")
+    window = node.listing("sessions", "--all")[0]
     refused = node.ctl("stop", "--session", window["id"], status=None)
     assert refused.returncode == 0 or "is watch's" in refused.stderr
     node.ctl("start", puppet.pid)
@@ -184,6 +191,9 @@ def test_a_window_gives_way_to_the_programs_own_profiler(node, daemon):
     assert puppet.do(f"call {torch}") == 0
     wait_until(lambda: "gave way" in node.diagnostics(*recorder), "the trace says so")
     assert count(node, "losses", "reason = 'refused'", *recorder) == 1
+    node.ctl("watch", "add", *OFTEN)
+    window = node.wait_for_sessions("window", 2)[-1]["id"]
+    assert "has left CUPTI to a profiler" in node.diagnostics("--session", window)
     puppet.finish()
 
 

@@ -85,13 +85,19 @@ def test_cost_and_shares(node, torch):
     starts = [window["start_ns"] for window in windows]
     print(f"a quiet step: {statistics.mean(map(steps.quiet_step_s, starts)) * 1e3:.1f} ms")
     print(f"a window's store: {windows[-1]['size_bytes'] / 1e6:.1f} MB")
-    for since_s, until_s in [(AROUND_S[0], 0), (0, 0.3), (0.3, 1.2), (1.2, 2.2), (2.2, AROUND_S[1])]:
+    for since_s, until_s in [
+        (AROUND_S[0], 0),
+        (0, 0.3),
+        (0.3, 1.2),
+        (1.2, 2.2),
+        (2.2, AROUND_S[1]),
+    ]:
         lost, error = mean_and_error([steps.lost_s(at, since_s, until_s) for at in starts])
         print(f"from {since_s:+.1f} to {until_s:+.1f} s: {lost * 1e3:.0f} +- {error * 1e3:.0f} ms")
     lost, error = mean_and_error([steps.lost_s(at, *AROUND_S) for at in starts])
     print(
-        f"a window costs {lost * 1e3:.0f} +- {error * 1e3:.0f} ms, which every {default_period_s:g} "
-        f"s is {100 * lost / default_period_s:.3f} +- {100 * error / default_period_s:.3f}%"
+        f"a window costs {lost * 1e3:.0f} +- {error * 1e3:.0f} ms, which every "
+        f"{default_period_s:g} s is {100 * lost / default_period_s:.3f} +- {100 * error / default_period_s:.3f}%"
     )
     compare_shares(node, session, windows)
 

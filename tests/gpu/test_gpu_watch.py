@@ -22,3 +22,15 @@ def test_torch_profiler_is_given_way_to(node, torch, setting):
     node.ctl("watch", "rm", "r")
     assert ask(job, "profile") == events[0]
     finish_job(job)
+
+
+@pytest.mark.parametrize("kernels", [400, 5000])
+def test_a_gpu_that_is_always_busy_is_estimated_so(node, workload, kernels):
+    """With 5,000 the launch queue is full, so work runs a second after its launch."""
+    node.start_daemon()
+    job = launch(node, workload, "busy", kernels)
+    node.ctl("watch", "add", "--attach", "--command", workload, "--budget", "15%")
+    wait_until(lambda: len(node.listing("report", "windows")) >= 4, "there are windows", 60)
+    print(node.ctl("report", "windows", "jobs").stdout)
+    assert 85 <= node.listing("report", "jobs")[0]["kernels_%"] <= 100
+    finish_job(job)

@@ -13,6 +13,8 @@
 //                                  synchronises only after an input line
 //   cuda_workload hang             takes steps until its input closes; a line with a number has it
 //                                  hang in a kernel for that many seconds, and "fault" crashes it
+//   cuda_workload busy N           keeps the GPU busy until its input closes, with N kernels of 1 ms
+//                                  between synchronisations
 #include <cuda.h>
 #include <cuda_profiler_api.h>
 #include <cuda_runtime.h>
@@ -356,6 +358,15 @@ static void hang() {
     }
 }
 
+static void busy(int kernels) {
+    puts("ready");
+    for (pollfd input = {STDIN_FILENO, POLLIN}; !poll(&input, 1, 0);) {
+        for (int i = 0; i < kernels; i++)
+            spin_to_deadline<<<1, 1>>>(1000000);
+        CHECK(cudaDeviceSynchronize());
+    }
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, nullptr, _IOLBF, 0);
     std::string mode = argc > 1 ? argv[1] : "";
@@ -373,6 +384,8 @@ int main(int argc, char **argv) {
         handshake();
     else if (mode == "hang")
         hang();
+    else if (mode == "busy" && argc > 2)
+        busy(atoi(argv[2]));
     else
         return 2;
     puts("all results were right");
