@@ -5,8 +5,9 @@ BEGIN;
 -- When each process's launches were all being recorded. Processes without CUDA do not count.
 --
 -- A window has the work that was launched in it, which may run well after it. Then all of that counts,
--- and the span is at least as long as it took. `reach` is where work stops counting: at a gap, or at the
--- end of a window that was cut from a recorder, which also has the work of earlier launches.
+-- and the span is at least as long as it took. The span leaves out the time for which the first kernel
+-- was queued behind earlier work. `reach` is where work stops counting: at a gap, or at the end of a
+-- window that was cut from a recorder, which also has the work of earlier launches.
 CREATE TEMP TABLE spans AS
 WITH gaps AS (
     SELECT process, coalesce(start, 0) AS start, stop FROM w.raw_losses
@@ -21,10 +22,16 @@ WITH gaps AS (
 ), work AS (
     SELECT process, min(start) AS first, max(start + duration) AS last
     FROM w.raw_kernels CROSS JOIN w.raw_lanes ON id = lane WHERE duration < 1 << 42 GROUP BY 1
+), queues AS (
+    SELECT process, max(first - l.start - l.duration, 0) AS queued
+    FROM (SELECT process, min(start) AS first, correlation
+          FROM w.raw_kernels CROSS JOIN w.raw_lanes ON id = lane GROUP BY 1)
+    JOIN w.raw_launches l ON l.id = ((process - 1) << 40) + correlation
 )
 SELECT process, start, reach,
-    max(0, min(stop, reach) - start, coalesce(min(last, reach) - max(first, start), 0)) AS length
-FROM bounds LEFT JOIN work USING (process);
+    max(0, min(stop, reach) - start - iif(start, coalesce(queued, 0), 0),
+        coalesce(min(last, reach) - max(first, start), 0)) AS length
+FROM bounds LEFT JOIN work USING (process) LEFT JOIN queues USING (process);
 
 CREATE TEMP TABLE bins (function INT, bin INT, count INT, total INT, least INT, most INT, inside INT,
     PRIMARY KEY (function, bin)) WITHOUT ROWID;

@@ -7,7 +7,7 @@ import statistics
 
 import pytest
 from harness import query_file
-from puppet import Puppet, trace
+from puppet import Puppet, program, trace
 from sketch import GPT2, Sketch
 
 
@@ -73,7 +73,8 @@ def test_views_that_an_older_trace_lacks_are_filtered_and_combined(node):
     query = "SELECT trace, count(pid) FROM process_devices GROUP BY 1"
     assert node.sql(query, "--file", GPT2, "--file", "new.db") == [(1, 1), (2, 8)]
 
-    trace(node, "fork init;kernel a;sync", "init;kernel b", options=["-o", "old.db"])
+    twice = 'for i in 1 2; do "$0" "init;kernel k"; done'
+    node.ctl("run", "-o", "old.db", "--", "sh", "-c", twice, program(node))
     with contextlib.closing(sqlite3.connect(node.directory / "old.db")) as db:
         db.executescript("DROP VIEW process_devices; DROP VIEW collectives")
     query = "SELECT DISTINCT pid FROM process_devices"

@@ -97,7 +97,8 @@ def test_cost_and_shares(node, torch):
     lost, error = mean_and_error([steps.lost_s(at, *AROUND_S) for at in starts])
     print(
         f"a window costs {lost * 1e3:.0f} +- {error * 1e3:.0f} ms, which every "
-        f"{default_period_s:g} s is {100 * lost / default_period_s:.3f} +- {100 * error / default_period_s:.3f}%"
+        f"{default_period_s:g} s is {100 * lost / default_period_s:.3f} "
+        f"+- {100 * error / default_period_s:.3f}%"
     )
     compare_shares(node, session, windows)
 

@@ -149,6 +149,9 @@ static void a_week_stays_within_its_limit_and_loses_no_kernel(void **state) {
 
 #define BACK_TO_BACK(first) \
     "UPDATE raw_kernels SET duration = 1e7, start = rowid * 1e7 - 1e7 + " first ";"
+#define A_FEW_AT_ONCE                                                                       \
+    "DELETE FROM raw_kernels WHERE rowid > 20; UPDATE raw_kernels SET correlation = rowid;" \
+    "INSERT INTO raw_launches VALUES (1, 1, 0, 0, 0)"
 #define OF_ITS_OWN "UPDATE raw_traced SET start = 1;"
 #define ONE_SECOND "DELETE FROM raw_kernels WHERE rowid > 100"
 
@@ -156,6 +159,7 @@ static void a_gpu_that_is_always_busy_is_estimated_so(void **state) {
     static const char *const windows[] = {
         OF_ITS_OWN BACK_TO_BACK("4e8") ONE_SECOND, /* the launch queue is deep */
         OF_ITS_OWN BACK_TO_BACK("11e8") ONE_SECOND,
+        OF_ITS_OWN BACK_TO_BACK("9e8") A_FEW_AT_ONCE, /* and the launches then stop */
         OF_ITS_OWN BACK_TO_BACK("1"), /* it was empty at the start, and then filled */
         BACK_TO_BACK("-5e6"),         /* the window was cut from a recorder */
     };
