@@ -52,7 +52,7 @@ def test_throttling_is_seen_from_a_cgroup_below_the_quota(node, daemon):
         (job / "step/cgroup.procs").write_text(str(puppet.pid))
         node.ctl("start", puppet.pid)
         (job / "cpu.cfs_quota_us").write_text("5000")
-        assert sums_after(node, puppet, "repeat 2000 kernel k", 0.5)[2] > 0
+        assert sums_after(node, puppet, "repeat 10000 kernel k", 0.5)[2] > 0
     finally:
         (job / "cpu.cfs_quota_us").write_text("-1")
         puppet.finish()

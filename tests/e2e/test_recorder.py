@@ -156,7 +156,7 @@ def test_a_hang_in_the_pause_after_an_overrun_is_saved_when_that_ends(node, daem
 
 def test_a_recorder_that_ends_during_a_hang_is_saved(node, daemon):
     puppet, recorder = recorded(node)
-    puppet.do(f"join;{HANG}")
+    puppet.do(f"join;{HANG};sleep 600")
     wait_until(lambda: count(node, "unfinished", "state = 'unfinished'", *recorder), "it is stuck")
     node.stop_daemon()
     state = ("--state-dir", node.state)

@@ -13,8 +13,8 @@
 //                                  synchronises only after an input line
 //   cuda_workload hang             takes steps until its input closes; a line with a number has it
 //                                  hang in a kernel for that many seconds, and "fault" crashes it
-//   cuda_workload busy N           keeps the GPU busy until its input closes, with N kernels of 1 ms
-//                                  between synchronisations
+//   cuda_workload busy N           keeps the GPU busy until its input closes, with N kernels of
+//                                  1 ms between synchronisations
 #include <cuda.h>
 #include <cuda_profiler_api.h>
 #include <cuda_runtime.h>
