@@ -81,34 +81,38 @@ def memory_mib(node, pid):
 
 
 def rounds(node, workload, options, after_each):
-    """Returns host and GPU memory after a fifth of the rounds, and after all."""
+    """Returns host and GPU memory by the number of rounds done, for each fifth of them."""
     node.start_daemon()
     job = launch(node, workload, "replay", 4, "capture")
-    memory = [memory_mib(node, job.pid)]
+    memory = {0: memory_mib(node, job.pid)}
     releases = 0
     losses = []
     for number in range(1, ROUNDS + 1):
         assert trace_graph_launches(node, job, options=options, losses=losses) == 8
         releases += after_each(job)
         if number % (ROUNDS // 5) == 0:
-            memory.append(memory_mib(node, job.pid))
+            memory[number] = memory_mib(node, job.pid)
     finish_job(job)
-    print(f"\n{ROUNDS} rounds, {releases} releases; host and GPU MiB by fifths:", memory)
+    print(f"\n{ROUNDS} rounds, {releases} releases; host and GPU MiB by round:", memory)
     print("rounds that reported a loss:", losses)
     assert losses == []
-    return memory[1], memory[-1]
+    return memory
 
 
 def test_rounds_on_four_threads_with_captures_leave_memory_flat(node, workload):
+    """Until releases are rationed each one leaks, and from then on CUPTI keeps its buffers."""
+    if ROUNDS * 4 // 5 <= PROMPT_RELEASES:
+        pytest.skip("GPUD_ROUNDS is too few to get past the prompt releases")
+
     def release_unless_rationed(job):
         if "leaks" in (node.process(job.pid)["note"] or ""):
             return False
         wait_for_release(node, job.pid)
         return True
 
-    (host_early, gpu_early), (host, gpu) = rounds(node, workload, [], release_unless_rationed)
-    still_prompt = max(PROMPT_RELEASES - ROUNDS // 5, 0)
-    assert gpu <= gpu_early + 2 + still_prompt and host <= host_early + 2 + still_prompt / 4
+    memory = rounds(node, workload, [], release_unless_rationed)
+    (host_early, gpu_early), *_, (host, gpu) = (memory[n] for n in memory if n > PROMPT_RELEASES)
+    assert gpu <= gpu_early + 2 and host <= host_early + 2
 
 
 def test_a_release_in_every_round_leaks_only_cuptis_stream(node, workload):
@@ -116,7 +120,7 @@ def test_a_release_in_every_round_leaks_only_cuptis_stream(node, workload):
         wait_for_release(node, job.pid)
         return True
 
-    (_, gpu_early), (_, gpu) = rounds(node, workload, ["--always-release"], release)
+    _, (_, gpu_early), *_, (_, gpu) = rounds(node, workload, ["--always-release"], release).values()
     assert gpu - gpu_early <= 2 + 0.7 * ROUNDS * 4 / 5
 
 
