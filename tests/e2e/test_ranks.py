@@ -1,8 +1,9 @@
 """Many GPUs, and jobs of many ranks."""
 
 import pytest
-from harness import Node, wait_until
+from harness import Node, query_file, wait_until
 from puppet import Puppet, trace
+from sketch import recorded
 
 ALL_REDUCE = "call libnccl.so.2"
 COMMUNICATOR = str(2**64 - 2)
@@ -70,6 +71,20 @@ def test_communication_is_hidden_only_by_the_processs_own_kernels(node):
     assert node.sql("SELECT DISTINCT operation, bytes, communicator FROM collectives") == [
         ("AllReduce", 1 << 20, COMMUNICATOR)
     ]
+
+
+def test_real_nccl_calls_have_their_sizes_and_all_of_their_kernels_time(node):
+    path = recorded(node, "nccl-h100", "")
+    rows = node.listing("report", "collectives", path)
+    assert {row["operation"]: (row["calls"], row["median_size_bytes"]) for row in rows} == {
+        "AllReduce": (82, 4 << 20),
+        "AllGather": (82, 1 << 20),
+        "Broadcast": (82, 64 << 10),
+        "Send": (41, 4096),
+        "Recv": (41, 4096),
+    }
+    in_nccl = "SELECT sum(duration_ns) FROM kernels WHERE name LIKE 'nccl%'"
+    assert query_file(path, in_nccl) == [(sum(row["gpu_ns"] for row in rows),)]
 
 
 def test_a_mig_instance_is_known_by_its_uuid_and_its_gpus_number(node):
