@@ -168,6 +168,7 @@ def test_a_process_whose_main_thread_has_ended_is_attached_to(node, daemon):
     wait_until(lambda: count(node, "marks"), "marks show")
 
 
+@pytest.mark.long
 def test_one_graph_goes_through_100_sessions_that_start_at_once_after_an_idle_stop(node, daemon):
     puppet = stranger(node, "init;" + MAKE_GRAPH)
     for _ in range(100):

@@ -114,6 +114,7 @@ def test_release_goes_ahead_when_nothing_can_wake_a_sleeping_cuda_thread(node, d
     assert puppet.do("kernel k;sync;finalized") == 1
 
 
+@pytest.mark.long
 def test_releases_are_rationed_since_each_leaks(node, daemon):
     puppet = Puppet(node)
     for _ in range(32):

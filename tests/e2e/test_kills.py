@@ -6,6 +6,7 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
 from harness import SANITIZED, query_file, wait_until
 from puppet import Puppet, assert_totals_agree, count, program
 
@@ -106,6 +107,7 @@ def short_processes(node, total):
     return ["sh", "-c", f"seq {total} | xargs -P 16 -I x {one}"]
 
 
+@pytest.mark.long
 def test_a_thousand_short_processes_come_and_go_while_the_daemon_restarts(node, daemon):
     total = 100 if SANITIZED else 1000
     stayer = Puppet(node)

@@ -82,6 +82,7 @@ def test_devices_jobs_and_the_daemons_own_figures(node):
     assert checked.stdout + checked.stderr == ""
 
 
+@pytest.mark.long
 def test_a_real_prometheus_scrapes_it(node):
     prometheus = need("prometheus")
     target = {"job_name": "gpud", "static_configs": [{"targets": [f"127.0.0.1:{serve(node)}"]}]}
@@ -120,6 +121,7 @@ def test_jobs_beyond_the_limit_are_one_series(node, users):
     assert sum(name.startswith("gpud_job_processes") for name in series) == 33
 
 
+@pytest.mark.long
 def test_a_gpu_that_hangs_is_down_and_has_no_stale_figures(node):
     port = serve(node)
     scrape_when(port, 'gpud_gpu_up{gpu="4"}')

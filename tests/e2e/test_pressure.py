@@ -52,6 +52,7 @@ def test_a_waiting_job_goes_on_when_the_daemon_does(node, daemon):
     assert count(node, "marks") == OVER_A_POOL and "nothing lost" in summary
 
 
+@pytest.mark.long
 def test_waiting_lets_go_of_a_stalled_daemon_and_resumes_with_it(node, daemon):
     puppet = started(node, "--when-full", "wait")
     daemon.send_signal(signal.SIGSTOP)

@@ -188,6 +188,7 @@ def test_counters_are_released_when_the_job_leaves_the_gpu(node, daemon):
     assert "nothing lost" in node.ctl("stop", puppet.pid).stderr
 
 
+@pytest.mark.long
 def test_a_user_gets_no_counters_of_a_gpu_that_hangs_in_nvml(node, users):
     alice, _ = users
     node.start_daemon()
@@ -245,6 +246,7 @@ def test_a_gpu_that_hangs_or_is_lost_is_named_and_the_others_go_on(node, daemon,
     assert "gaps in its device samples" in node.ctl("report", "kernels").stderr
 
 
+@pytest.mark.long
 def test_a_driver_that_hangs_from_the_start_holds_up_no_trace_for_good(node, daemon):
     knob(node, "hang", 8).touch()
     summary = trace(node, "init;kernel k;sync", options=["--counters=1kHz"]).stderr

@@ -93,6 +93,7 @@ def test_the_terminal_is_given_back_and_names_stay_text(node, daemon, ending):
     os.close(theirs)
 
 
+@pytest.mark.long
 def test_a_driver_that_hangs_from_the_start_is_named(node, daemon):
     (node.directory / "gpus/hang.8").touch()
     assert "NVML does not answer" in node.ctl("top", "--interval=500ms", "--format=json").stderr

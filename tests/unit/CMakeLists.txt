@@ -17,3 +17,5 @@ target_link_libraries(test_attach PRIVATE attach_core dep::cmocka)
 foreach(name pool frame text ingest totals store history throttling collection quiet attach)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+# The longest starts first.
+set_tests_properties(history PROPERTIES COST 10)
