@@ -55,7 +55,9 @@ def test_windows_become_summaries_with_their_coverage(node, daemon):
     assert_totals_agree(node.store(windows[0]["id"]))
     spans = node.sql("SELECT start_ns, end_ns, coverage FROM summaries ORDER BY 1", "--since", "2h")
     assert all(earlier[1] == later[0] for earlier, later in zip(spans, spans[1:], strict=False))
-    assert all(0 < coverage <= 1 for *_, coverage in spans)
+    *coverages, last = (coverage for *_, coverage in spans)
+    # The rule's removal may have ended the last window before CUPTI was on.
+    assert all(0 < coverage <= 1 for coverage in coverages) and 0 <= last <= 1
 
     big, small = node.listing("report", "kernels", "--since", "2h")
     assert (big["kernel"], big["median_ns"], small["p99_ns"]) == ("big", 3000000, 1000000)
