@@ -24,6 +24,7 @@ if "avx2" not in Path("/proc/cpuinfo").read_text():
 unsanitized = pytest.mark.skipif(SANITIZED, reason="the sanitizer's runtime wraps what is tested")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mode", MODES)
 def test_many_attaches_to_fresh_targets_change_nothing(node, mode):
     node.start_daemon("[storage]\nmax_age = 1s")
