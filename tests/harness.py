@@ -16,6 +16,8 @@ BUILD = Path(os.environ.get("GPUD_BUILD", ROOT / "build")).resolve()
 PATIENCE_S = 60
 CACHE = BUILD / "CMakeCache.txt"
 SANITIZED = CACHE.exists() and "GPUD_SANITIZE:STRING=\n" not in CACHE.read_text()
+# The tests' own queries run the same code thousands of times, and a leak check doubles its cost.
+NO_LEAK_CHECK = {"LSAN_OPTIONS": "detect_leaks=0"}
 
 
 def wait_until(condition, what, patience=PATIENCE_S):
@@ -137,7 +139,7 @@ class Node:
     def wait_for_daemon(self):
         def answers():
             assert self.daemon.poll() is None, self.log.read_text()
-            return self.ctl("status", status=None).returncode == 0
+            return self.ctl("status", status=None, env=NO_LEAK_CHECK).returncode == 0
 
         wait_until(answers, "the daemon answers")
 
@@ -158,9 +160,10 @@ class Node:
     def listing(self, *words, **options):
         return json.loads(self.ctl(*words, "--format", "json", **options).stdout)
 
-    def sql(self, query, *words, **options):
+    def sql(self, query, *words, env=None, **options):
         """Rows as tuples. Columns are told apart by their names."""
-        return [tuple(row.values()) for row in self.listing("sql", query, *words, **options)]
+        rows = self.listing("sql", query, *words, env=NO_LEAK_CHECK | (env or {}), **options)
+        return [tuple(row.values()) for row in rows]
 
     def value(self, query, *words, **options):
         [(value,)] = self.sql(query, *words, **options)
@@ -175,13 +178,14 @@ class Node:
         return "\n".join(row[0] for row in self.sql("SELECT message FROM diagnostics", *words))
 
     def process(self, pid):
-        return next((row for row in self.listing("ps") if row["pid"] == pid), None)
+        rows = self.listing("ps", env=NO_LEAK_CHECK)
+        return next((row for row in rows if row["pid"] == pid), None)
 
     def is_connected(self, pid):
         return (row := self.process(pid)) and row["reach"] in ("library", "attached")
 
     def sessions(self, origin, state="complete", **options):
-        rows = self.listing("sessions", "--all", **options)
+        rows = self.listing("sessions", "--all", env=NO_LEAK_CHECK, **options)
         return [row for row in rows if (row["origin"], row["state"]) == (origin, state)]
 
     def wait_for_sessions(self, origin, count=1, **options):

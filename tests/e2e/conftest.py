@@ -20,7 +20,8 @@ def doubles(node):
     node.env.pop("CUDA_VISIBLE_DEVICES", None)
     node.env.pop("RANK", None)
     # LeakSanitizer misreads the thread-local blocks of a library that was loaded late, and crashes.
-    node.env["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
+    # The check of C++'s one-definition rule only slows each program's start.
+    node.env["ASAN_OPTIONS"] = "intercept_tls_get_addr=0:detect_odr_violation=0"
     # The puppet calls exit from a signal handler on purpose, as applications do.
     suppressions = ROOT / "tests/tsan.supp"
     node.env["TSAN_OPTIONS"] = f"halt_on_error=1:report_signal_unsafe=0:suppressions={suppressions}"
