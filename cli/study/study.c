@@ -67,6 +67,7 @@ const struct scope *study_scope(const struct study *study) {
 }
 
 static bool has_chosen_work(const struct timeline *timeline) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): timeline_load has set it.
     FOR_WORK (work, timeline)
         if (work->chosen)
             return true;

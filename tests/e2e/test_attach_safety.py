@@ -157,6 +157,7 @@ def test_only_padding_changes_in_its_code(node, daemon):
         ("low_water", "system calls that a stop would cut short"),
     ],
 )
+@pytest.mark.long
 def test_a_target_without_a_safe_point_is_refused(node, daemon, mode, reason):
     victim = Victim(node, mode)
     wait_until(lambda: status(victim.pid, "State") == "S", "it waits")

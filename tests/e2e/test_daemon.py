@@ -250,6 +250,7 @@ def test_processes_that_the_daemon_has_no_room_for_are_not_lost_in_silence(node,
     assert count(node, "marks") == 12 or count(node, "losses", "reason = 'refused'") > 0
 
 
+@pytest.mark.long
 def test_a_process_that_never_answers_is_a_loss(node, daemon):
     puppet = Puppet(node)
     puppet.process.send_signal(signal.SIGSTOP)

@@ -19,6 +19,7 @@ def descriptors(node):
     return len(list(Path(f"/proc/{node.daemon.pid}/fd").iterdir()))
 
 
+@pytest.mark.long
 def test_killing_the_daemon_spoils_no_store_and_nothing_that_stop_confirmed(node, daemon):
     chance = random.Random(17)
     puppets = [Puppet(node, f"init;{BUSY}") for _ in range(2)]

@@ -26,6 +26,7 @@ def rude(node, manner, clients, **options):
     return job
 
 
+@pytest.mark.long
 def test_256_clients_lose_nothing_beside_ones_that_flood_stall_and_never_read(node, daemon):
     total = 32 if SANITIZED else 256
     neighbours = [rude(node, manner, 2) for manner in ("idle", "stalled", "deaf", "batches")]
@@ -120,6 +121,7 @@ def test_unfinished_frames_are_refused_at_the_limit_on_memory_by_name(node, pb):
     assert "nothing lost" in trace(node, "init", WORK).stderr
 
 
+@pytest.mark.long
 def test_another_user_who_takes_all_they_may_leaves_a_session_whole(node, users):
     alice, bob = users
     node.start_daemon("[storage]\ntotal_size = 8M\n[limits]\nmemory_per_user = 2M\n")

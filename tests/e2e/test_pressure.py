@@ -16,6 +16,7 @@ def started(node, *options):
     return puppet
 
 
+@pytest.mark.long
 def test_a_paused_daemon_costs_a_flood_only_records_and_each_is_counted(node, daemon):
     launches = 150_000
     puppet = started(node)

@@ -279,6 +279,7 @@ def test_a_wrong_request_is_explained(node, words, status, complaint):
     assert complaint in result.stderr and result.stdout == ""
 
 
+@pytest.mark.long
 def test_shown_sql_gives_the_reports_rows(node):
     for name in names(node):
         sql = node.ctl("report", name, "--show-sql").stdout

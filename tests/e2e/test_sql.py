@@ -54,6 +54,7 @@ def test_a_wrong_percentile_is_explained(node, call, complaint):
     )
 
 
+@pytest.mark.long
 def test_the_schema_needs_no_trace_and_is_true(node):
     listed = node.listing("sql", "--schema")
     trace(node, "init", options=["-o", "new.db"])
