@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import PATIENCE_S, SANITIZED, query_file, read_line, wait_until
+from harness import NO_LEAK_CHECK, PATIENCE_S, SANITIZED, query_file, read_line, wait_until
 from puppet import Puppet, count, program, trace
 
 forks = pytest.mark.skipif(SANITIZED, reason="ASan's allocator can hang in a fork of many threads")
@@ -145,7 +145,7 @@ def test_descriptors_that_the_application_reuses_are_left_alone(node, daemon):
 
 
 def test_our_thread_does_not_keep_a_finished_process_alive(node):
-    trace(node, "mark last;end_thread", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    trace(node, "mark last;end_thread", env=NO_LEAK_CHECK)
     assert count(node, "marks") == 1
 
 
