@@ -16,7 +16,7 @@ add_executable(gpuctl ${formats_source} ${fleet_source}
   history/diff.c history/history.c history/report.c
   top/moment.c top/screen.c top/tables.c
   study/inserter.c study/local_store.c study/scope.c study/several.c study/live_copy.c
-  study/dialect.c study/study.c
+  study/dialect.c study/frame_owner.c study/study.c
   analysis/cause_tables.c analysis/containers.c analysis/counter_tables.c analysis/gap_cpu.c
   analysis/gap_waits.c analysis/idle.c analysis/linking.c analysis/load_devices.c
   analysis/load_host.c analysis/statistics.c analysis/step_costs.c analysis/step_cuts.c analysis/step_kinds.c
@@ -34,7 +34,8 @@ add_executable(gpuctl ${formats_source} ${fleet_source}
   reports/advice.c reports/reports.c
   export/export.c export/html.c export/html_timeline.c export/kineto.c export/nsys.c
   export/html_explain.c
-  export/perfetto.c export/perfetto_writer.c export/stack_formats.c export/streams.c)
+  export/perfetto.c export/perfetto_writer.c export/stack_formats.c export/stacks.c
+  export/streams.c)
 gpud_embed(gpuctl
   explain/subjects.sql explain/subject_notes.sql explain/subject_shapes.sql
   history/history_diff.sql history/history_jobs.sql history/history_kernels.sql
@@ -49,6 +50,8 @@ gpud_embed(gpuctl
   warehouse/reports/fleet_stragglers.sql warehouse/reports/fleet_users.sql
   study/filtered_totals.sql study/scope_ranges.sql study/scoped.sql
   analysis/memory_blocks.sql analysis/memory_levels.sql analysis/waste.sql
+  analysis/line_waits.sql analysis/line_work.sql analysis/stack_lines.sql reports/lines.sql
+  reports/waits.sql
   analysis/collective_times.sql reports/collective_totals.sql reports/communication.sql
   reports/hang.sql reports/open_ranges.sql reports/peers.sql
   reports/api_calls.sql reports/copies.sql reports/delays.sql reports/diagnostics.sql

@@ -131,6 +131,8 @@ static const char *apply_to_reading(enum option_id id, const char *value,
                                     : GPU_EXAMPLES;
     case OPTION_RANGE:
         return set_once(&filter->range, value);
+    case OPTION_SOURCE:
+        return set_once(&arguments->filter.source, value);
     case OPTION_STEP:
         return set_once(&arguments->step, value);
     case OPTION_JOB:
@@ -167,6 +169,14 @@ static bool parse_format(const char *value, enum format *format) {
         if (strcasecmp(value, formats[*format]) == 0)
             return true;
     return false;
+}
+
+static bool parse_interval(const char *value, uint32_t *interval) {
+    uint64_t count;
+    if (units_parse_count(value, MAX_STACK_INTERVAL, &count) < 0)
+        return false;
+    *interval = (uint32_t)count;
+    return true;
 }
 
 static bool parse_inspection(const char *value, Gpud__Inspection *inspection) {
@@ -246,6 +256,13 @@ static const char *apply(const struct option_row *row, const char *value,
     case OPTION_GRAPHS:
         return choose(value, "node", "whole", &arguments->tracing.whole_graphs) ? NULL
                                                                                 : "node or whole";
+    case OPTION_STACKS:
+        arguments->tracing.stack_interval = MAX(arguments->tracing.stack_interval, 1);
+        return NULL;
+    case OPTION_SAMPLE_STACKS:
+        return parse_interval(value, &arguments->tracing.stack_interval)
+                   ? NULL
+                   : "a number from 1 to 1000000, such as 100";
     case OPTION_INSPECT:
         return parse_inspection(value, &arguments->tracing.inspection) ? NULL : "ranges or samples";
     case OPTION_COUNTERS:

@@ -88,6 +88,7 @@ struct filter {
     const char *host;
     uint64_t devices; /* a bit for each index */
     const char *range;
+    const char *source; /* leaves no event out, but chooses the lines that they are put on */
 };
 
 static inline bool filter_is_set(const struct filter *filter) {

@@ -1,7 +1,7 @@
 # An object library first, so that unit tests can reach what the shared library hides.
 add_library(client_objects OBJECT
-  backpressure.c client.c copies.c daemon_link.c imports.c labels.c loaded.c quick_clock.c
-  ranges.c recorder.c request.c session.c text.c
+  backpressure.c client.c copies.c daemon_link.c imports.c labels.c loaded.c object.c
+  quick_clock.c ranges.c recorder.c request.c session.c text.c
   cupti/buffers.c cupti/calls.c cupti/clock.c cupti/collector.c cupti/driver.c cupti/gate.c
   cupti/library.c cupti/quiet.c cupti/records.c cupti/release.c cupti/rival.c cupti/skew.c
   cupti/stream_names.c cupti/window.c
@@ -9,7 +9,9 @@ add_library(client_objects OBJECT
   inspect/gpu.c inspect/hold.c inspect/inspection.c inspect/launched.c inspect/lines.c
   inspect/modules.c inspect/profiler.c inspect/replay.c inspect/sampler.c inspect/sending.c
   inspect/tallies.c
-  nvtx/hooks.c nvtx/nccl.c nvtx/payload.c nvtx/registry.c nvtx/revive.c nvtx/schema.c)
+  nvtx/hooks.c nvtx/nccl.c nvtx/payload.c nvtx/registry.c nvtx/revive.c nvtx/schema.c
+  stacks/frame_rule.c stacks/interpreter.c stacks/module_list.c stacks/peek.c stacks/python_code.c
+  stacks/python_frames.c stacks/stacks.c stacks/unwinder.c)
 target_include_directories(client_objects PUBLIC . include)
 target_link_libraries(client_objects PUBLIC client_proto dep::nvidia dep::xxhash)
 target_compile_options(client_objects PRIVATE -fvisibility=hidden -fno-plt)

@@ -6,6 +6,7 @@
 #include "cupti/release.h"
 #include "nvtx/revive.h"
 #include "session.h"
+#include "stacks/module_list.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -30,6 +31,7 @@ static bool opts_out;
 static int socket_fd = -1;
 static struct stat socket_identity;
 static struct frame_reader reader = {.max_bytes = FRAME_REQUEST_MAX_BYTES, .passed_fd = -1};
+static uint64_t joined;     /* the latest session, which may have ended */
 static Gpud__Presence told; /* what the daemon last heard */
 
 static bool attached;            /* now or earlier */
@@ -132,7 +134,7 @@ static int fetch_cupti(int major, char path[PATH_MAX]) {
 
 static void join(uint64_t id, uint64_t token, const Gpud__Options *options) {
     Gpud__Join message = GPUD__JOIN__INIT;
-    message.session = id;
+    message.session = joined = id;
     message.token = token;
     message.time_ns = monotonic_ns();
 
@@ -182,6 +184,13 @@ static void tell_presence(void) {
     send_message(MESSAGE(PRESENCE, presence, &told), -1);
 }
 
+static void send_module_file(uint32_t module, int fd) {
+    Gpud__ModuleFile file = GPUD__MODULE_FILE__INIT;
+    file.session = joined;
+    file.module = module;
+    send_message(MESSAGE(MODULE_FILE, module_file, &file), fd);
+}
+
 static void on_start(const Gpud__Start *start) {
     static const Gpud__Options defaults = GPUD__OPTIONS__INIT;
     session_end(0);
@@ -197,6 +206,7 @@ static void on_start(const Gpud__Start *start) {
 static void on_stop(const Gpud__Stop *stop) {
     if (stop->session == session_id())
         session_end(MIN(stop->drain_ms, MAX_DRAIN_MS) * NS_PER_MS);
+    module_list_hand_over(send_module_file);
     tell_presence();
 
     Gpud__Stopped stopped = GPUD__STOPPED__INIT;
@@ -256,6 +266,7 @@ static void *run(void *unused) {
         }
 
         int64_t wait_ns = session_tick();
+        module_list_hand_over(send_module_file);
         tell_presence();
         if (socket_fd >= 0)
             listen_for(wait_ns);

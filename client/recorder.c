@@ -33,6 +33,7 @@ static void on_thread_end(void *pointer) {
     client_lock();
     LIST_REMOVE(recorder, link);
     client_unlock();
+    free(recorder->stacker);
     free(recorder);
 }
 
@@ -226,6 +227,16 @@ static bool any_thread_is_busy(void) {
     return busy;
 }
 
+static void free_stackers(void) {
+    struct recorder *recorder;
+    client_lock();
+    LIST_FOREACH (recorder, &recorders, link) {
+        free(recorder->stacker);
+        recorder->stacker = NULL;
+    }
+    client_unlock();
+}
+
 void recorder_close(void) {
     struct pool *pool = atomic_exchange(&client.pool, NULL);
     if (!pool)
@@ -242,6 +253,7 @@ void recorder_close(void) {
         nap_ns(100 * NS_PER_US);
     }
     pool_unmap(pool);
+    free_stackers();
 }
 
 void recorder_after_fork(void) {

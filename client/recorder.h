@@ -29,6 +29,7 @@ struct recorder {
     struct pool_writer writer;
     struct quick_clock clock;
     LIST_ENTRY(recorder) link;
+    void *stacker;
     struct range_stack ranges;
     uint64_t slot_hashes[NAME_SLOTS];
 };
@@ -148,6 +149,11 @@ INLINE struct pool *recorder_pool(struct recorder *recorder) {
 /* Empty at the thread's first event in each session. */
 INLINE struct range_stack *recorder_ranges(struct recorder *recorder) {
     return &recorder->ranges;
+}
+
+/* A place for a block of stacks.c's, which is freed when the session or the thread ends. */
+INLINE void **recorder_stacker(struct recorder *recorder) {
+    return &recorder->stacker;
 }
 
 INLINE bool recorder_is_main_thread(const struct recorder *recorder) {

@@ -9,7 +9,7 @@
 #define STOP_NS (30 * NS_PER_S)
 #define KNOWN_FLAGS                                                                    \
     (GPUD_ALL_API_CALLS | GPUD_PROFILER_RANGE | GPUD_ARGUMENTS | GPUD_WAIT_WHEN_FULL | \
-     GPUD_WHOLE_GRAPHS)
+     GPUD_WHOLE_GRAPHS | GPUD_STACKS)
 
 static int ask(const Gpud__Message *request, int64_t timeout_ns, Gpud__Message **reply) {
     BORROW_THREAD();
@@ -52,7 +52,9 @@ static int read_options(const struct gpud_options *given, struct gpud_options *o
         if (((const char *)given)[i])
             return -EINVAL;
     memcpy(options, given, MIN(given->size, sizeof(*options)));
-    return options->flags & ~(uint64_t)KNOWN_FLAGS ? -EINVAL : 0;
+    return options->flags & ~(uint64_t)KNOWN_FLAGS || options->stack_interval > MAX_STACK_INTERVAL
+               ? -EINVAL
+               : 0;
 }
 
 int request_start(const struct gpud_options *options) {
@@ -67,6 +69,8 @@ int request_start(const struct gpud_options *options) {
     settings.arguments = (wanted.flags & GPUD_ARGUMENTS) != 0;
     settings.wait_when_full = (wanted.flags & GPUD_WAIT_WHEN_FULL) != 0;
     settings.whole_graphs = (wanted.flags & GPUD_WHOLE_GRAPHS) != 0;
+    if (wanted.flags & GPUD_STACKS)
+        settings.stack_interval = (uint32_t)MAX(wanted.stack_interval, 1);
     Gpud__StartRequest request = GPUD__START_REQUEST__INIT;
     request.options = &settings;
     request.duration_ms = wanted.duration_ms;

@@ -6,6 +6,7 @@
 #include "labels.h"
 #include "nvtx/revive.h"
 #include "ranges.h"
+#include "stacks/stacks.h"
 
 /* 24 MiB, or 390,000 records. Pages are touched only when the daemon falls behind. */
 #define POOL_CHUNKS 1536
@@ -39,6 +40,7 @@ int session_begin(uint64_t id, const Gpud__Options *options) {
     recorder_open(pool);
     labels_replay();
     revive_reset();
+    stacks_begin(options->stack_interval);
     collector_begin(options);
     client.mode = CLIENT_RECORDING;
     return fd;
@@ -48,12 +50,14 @@ void session_end(int64_t drain_ns) {
     if (!current_id)
         return;
     client.mode = CLIENT_IDLE;
+    stacks_tick();
     /* With no time to drain, the daemon is gone or has given up on us. */
     if (!drain_ns)
         backpressure_end(0);
     collector_end(drain_ns);
     backpressure_end(drain_ns);
     recorder_close();
+    stacks_end();
     current_id = 0;
 }
 
@@ -66,6 +70,7 @@ int64_t session_tick(void) {
     if (current_id) {
         quick_clock_calibrate();
         revive_tick();
+        stacks_tick();
     }
     return collector_tick();
 }
@@ -74,5 +79,6 @@ void session_after_fork(void) {
     current_id = 0;
     backpressure_end(0);
     recorder_after_fork();
+    stacks_end();
     collector_after_fork();
 }

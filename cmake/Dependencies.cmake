@@ -46,6 +46,9 @@ gpud_dependency(acl sys/acl.h libacl1-dev NAMES acl)
 gpud_dependency(unwind-x86_64 libunwind-x86_64.h libunwind-dev NAMES unwind-x86_64)
 gpud_dependency(unwind libunwind-x86_64.h libunwind-dev NAMES unwind)
 gpud_dependency(lzma lzma.h liblzma-dev NAMES lzma) # for libunwind's archive
+gpud_dependency(dw elfutils/libdw.h libdw-dev NAMES dw)
+gpud_dependency(elf libelf.h libelf-dev NAMES elf)
+gpud_dependency(zstd zstd.h libzstd-dev NAMES zstd) # for libelf's archive, from 0.189
 # Loaded when systemd is there: it has no archive to link in.
 gpud_dependency(systemd systemd/sd-daemon.h libsystemd-dev)
 # Loaded when ClickHouse is used: it brings thirty libraries, which no other command should need.

@@ -3,7 +3,7 @@ add_library(store STATIC store/catalogue.c store/cover.c store/database.c store/
   store/history_file.c store/percentile.c store/reader.c store/schema.c store/script.c)
 gpud_embed(store store/history.sql store/history_page.sql store/ranks.sql store/samples.sql
   store/fleet.sql store/rank_times.sql store/schema.sql store/talking.sql store/unfinished.sql
-  store/inspection.sql store/views.sql store/work_columns.sql store/work_joins.sql)
+  store/inspection.sql store/call_stacks.sql store/views.sql store/work_columns.sql store/work_joins.sql)
 target_include_directories(store PUBLIC store)
 target_link_libraries(store PUBLIC proto dep::sqlite3 PRIVATE dep::xxhash)
 
@@ -32,17 +32,18 @@ add_library(daemon_core STATIC
   fleet/digest.c fleet/outbox.c fleet/pusher.c fleet/sender.c fleet/usage.c
   ingest/batch.c ingest/busy.c ingest/cpu_use.c ingest/demangle.c ingest/device_rows.c
   ingest/inbox.c ingest/ingest.c ingest/inspection_rows.c ingest/range_totals.c ingest/ring.c
-  ingest/sass.c ingest/source.c ingest/throttling.c ingest/trace.c ingest/work.c
+  ingest/sass.c ingest/source.c ingest/stack_rows.c ingest/throttling.c ingest/trace.c ingest/work.c
   metrics/address.c metrics/jobs.c metrics/page.c metrics/server.c
   store/checkpointer.c store/creation.c store/history.c store/query_child.c store/retention.c
   store/rows.c store/rule_table.c store/seal.c store/snapshot.c store/writer.c
+  symbols/namer.c symbols/symbol_file.c symbols/symbols_child.c
   watch/chooser.c watch/job.c watch/recorder.c watch/rules.c watch/schedule.c watch/strangers.c
   watch/watch.c watch/watch_requests.c)
 gpud_embed(daemon_core ingest/overrun.sql ingest/trim.sql store/history_drop.sql
   store/history_fold.sql store/history_merge.sql store/snapshot.sql store/snapshot_crash.sql
   store/window_spans.sql fleet/accumulate.sql fleet/events.sql fleet/forget.sql fleet/measure.sql
   fleet/identity.sql fleet/outbox.sql fleet/session_views.sql)
-target_link_libraries(daemon_core PUBLIC daemon_base store clickhouse dep::z
+target_link_libraries(daemon_core PUBLIC daemon_base store clickhouse dep::dw dep::elf dep::zstd dep::z
   dep::uv dep::http_parser dep::inih dep::iberty dep::acl dep::xxhash dep::systemd dep::nvidia)
 
 add_executable(gpud main.c)

@@ -13,6 +13,7 @@
 #include "query_child.h"
 #include "seal.h"
 #include "service.h"
+#include "symbols/symbols_child.h"
 #include "units.h"
 #include "watch/watch.h"
 
@@ -302,6 +303,8 @@ static int run(struct arguments *arguments, struct failure *failure) {
 int main(int argc, char **argv) {
     if (argc == 4 && strcmp(argv[1], QUERY_CHILD_FLAG) == 0)
         query_child_main(argv[2], strtoull(argv[3], NULL, 10));
+    if (argc == 2 && strcmp(argv[1], SYMBOLS_CHILD_FLAG) == 0)
+        symbols_child_main();
     driver_child_dispatch(argc, argv);
 
     struct arguments arguments = {.listen_fd = -1};

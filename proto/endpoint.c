@@ -106,12 +106,15 @@ static const char *const inspection_letters[] = {"", "d", "s", "k", "i"};
 
 /* Options are letters, so that an older library passes over those it does not know. */
 void ticket_format(const struct ticket *ticket, char text[TICKET_MAX_BYTES]) {
-    snprintf(text, TICKET_MAX_BYTES, "%" PRIu64 ":%" PRIx64 ":%s%s%s%s%s%s%s", ticket->session,
+    char stacks[16] = "";
+    if (ticket->options.stack_interval)
+        snprintf(stacks, sizeof(stacks), "t%" PRIu32, ticket->options.stack_interval);
+    snprintf(text, TICKET_MAX_BYTES, "%" PRIu64 ":%" PRIx64 ":%s%s%s%s%s%s%s%s", ticket->session,
              ticket->token, ticket->options.all_api_calls ? "a" : "",
              ticket->options.profiler_range ? "p" : "", ticket->options.arguments ? "c" : "",
              ticket->options.always_release ? "r" : "", ticket->options.wait_when_full ? "w" : "",
              ticket->options.whole_graphs ? "g" : "",
-             inspection_letters[ticket->options.inspection]);
+             inspection_letters[ticket->options.inspection], stacks);
 }
 
 int ticket_parse(const char *text, struct ticket *ticket) {
@@ -132,6 +135,9 @@ int ticket_parse(const char *text, struct ticket *ticket) {
     for (size_t i = 1; i < ARRAY_SIZE(inspection_letters); i++)
         if (strstr(end, inspection_letters[i]))
             parsed.options.inspection = (Gpud__Inspection)i;
+    const char *stacks = strchr(end, 't');
+    if (stacks)
+        parsed.options.stack_interval = (uint32_t)strtoul(stacks + 1, NULL, 10);
     *ticket = parsed;
     return 0;
 }

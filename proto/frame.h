@@ -16,6 +16,7 @@
 #define UNKNOWN_UID UINT32_MAX
 #define MIN_COUNTERS_HZ 10
 #define MAX_COUNTERS_HZ 10000
+#define MAX_STACK_INTERVAL 1000000
 
 /* An envelope around one body, as in MESSAGE(STOP, stop, &stop). */
 #define MESSAGE(CASE, field, body)                                         \

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "record_inspect.h"
+#include "record_stacks.h"
 
 #include <assert.h>
 #include <stdint.h>
@@ -47,6 +48,10 @@ enum record_type {
     RECORD_TALLIES,
     RECORD_DEVICE_RANGE,
     RECORD_SHORTFALL,
+    RECORD_STACKING,
+    RECORD_PLACE,
+    RECORD_FRAMES,
+    RECORD_STACKED_CALL, /* a record_call with its `stack` */
     RECORD_TYPE_COUNT
 };
 
@@ -158,6 +163,7 @@ struct record_call {
     uint64_t range_id;
     uint32_t stream; /* for synchronisations, else UNKNOWN_ID */
     uint8_t attribution;
+    uint32_t stack;
 };
 
 /* What kernels, copies, memsets, allocations and whole graphs have in common. Devices are numbered
@@ -285,6 +291,9 @@ union record {
     struct record_tallies tallies;
     struct record_device_range device_range;
     struct record_shortfall shortfall;
+    struct record_stacking stacking;
+    struct record_place place;
+    struct record_frames frames;
 };
 
 static_assert(sizeof(union record) == RECORD_BYTES, "a record has outgrown its cell");
@@ -306,6 +315,7 @@ static inline enum loss_kind record_loss_kind(uint8_t type) {
     case RECORD_COUNTER:
         return LOSS_COUNTER;
     case RECORD_CALL:
+    case RECORD_STACKED_CALL:
         return LOSS_API_CALL;
     case RECORD_KERNEL:
         return LOSS_KERNEL;

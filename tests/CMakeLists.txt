@@ -53,3 +53,14 @@ set_target_properties(puppet_fixed PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 
 add_library(rival SHARED workloads/rival.c)
 target_link_libraries(rival PRIVATE double_cupti13)
+
+# As production code is built: optimised, and with no frame pointers.
+set(like_production -O2 -g -fomit-frame-pointer -fno-sanitize=all)
+add_executable(call_shapes workloads/call_shapes.c)
+target_compile_options(call_shapes PRIVATE ${like_production})
+target_link_libraries(call_shapes PRIVATE double_cuda ${CMAKE_DL_LIBS})
+foreach(name one two)
+  add_library(caller_${name} SHARED workloads/caller_library.c)
+  target_compile_definitions(caller_${name} PRIVATE CALLER=caller_${name})
+  target_compile_options(caller_${name} PRIVATE ${like_production})
+endforeach()

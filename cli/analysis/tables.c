@@ -6,12 +6,13 @@
 
 extern const char scope_ranges_sql[], memory_blocks_sql[], memory_levels_sql[], waste_sql[],
     collective_times_sql[], rank_times_sql[], rank_kernels_sql[], rank_ranges_sql[],
-    rank_verdicts_sql[];
+    rank_verdicts_sql[], stack_lines_sql[], line_work_sql[], line_waits_sql[];
 
 #define SPREAD "count, total_ns, min_ns, median_ns, p99_ns, max_ns"
 #define STEP                                                                                     \
     "step, kind, pid, tid, start_ns, end_ns, duration_ns, median_ns, host_ns, gpu_ns, idle_ns, " \
     "waited_ns, pieces, warm_up, outlier, longest_gap_ns, cause, range_name, process_id"
+#define BY_LINE "place, file, line, function, name, count, total_ns"
 #define COUNTERS                                                                         \
     "name, device, source, total_ns, sampled_ns, samples_ns, busy_percent, sm_percent, " \
     "tensor_percent, dram_percent, pcie_rx_bytes_per_s, pcie_tx_bytes_per_s, "           \
@@ -22,6 +23,10 @@ const struct analysis_table analysis_tables[] = {
     {"range_stats", "name, count, host_ns, median_ns, p99_ns, gpu_ns, gpu_own_ns",
      fill_range_stats},
     {"range_kernels", "range_name, name, short_name, count, total_ns", fill_range_kernels},
+    {"stack_lines", "stack_id INTEGER PRIMARY KEY, file, line, function, place",
+     .sql = stack_lines_sql},
+    {"line_work", BY_LINE, .sql = line_work_sql},
+    {"line_waits", BY_LINE, .sql = line_waits_sql},
     {"call_stats", "name, " SPREAD, fill_call_stats},
     {"copy_stats", "name, pinned, bytes, median_bytes, " SPREAD, fill_copy_stats},
     {"delay_stats", "name, short_name, " SPREAD, fill_delay_stats},

@@ -182,6 +182,10 @@ int command_report(const struct arguments *arguments) {
         return history_report(arguments);
     if (r == 0)
         r = study_warn(study, &failure);
+    for (size_t i = 0; i < request.count && r == 0; i++)
+        if (request.reports[i]->by_line && !study_has_stacks(study))
+            r = fail(&failure, -ENOENT, "%s has no call stacks; trace with --stacks",
+                     study_store(study)->name);
     if (r == 0)
         r = print_reports(study, &request, &failure);
     fflush(stdout);

@@ -12,7 +12,7 @@ int command_run(const struct arguments *arguments) {
         return launching_run(arguments, &(struct launching){summary_deliver});
     if (arguments->output || arguments->state_dir || arguments->duration_ms ||
         tracing->all_api_calls || tracing->profiler_range || tracing->arguments ||
-        tracing->counters_hz || tracing->inspection)
+        tracing->counters_hz || tracing->inspection || tracing->stack_interval)
         return say_usage("run", "--idle traces nothing yet; give the other options to gpuctl start "
                                 "and gpuctl stop");
     return launching_exec_idle(arguments);

@@ -87,17 +87,3 @@ enum counter_column {
     COUNTER_TIME,
     COUNTER_VALUE
 };
-
-#define MAX_STACK_DEPTH 1026
-
-/* GPU time by the ranges that launched it, from the outermost, and last the work's name. */
-struct stack {
-    size_t depth;
-    const char *frames[MAX_STACK_DEPTH];
-    int64_t count;
-    int64_t gpu_ns;
-};
-
-/* The largest first. Equal stacks may come more than once. */
-int export_each_stack(const struct export *export,
-                      void (*take)(void *context, const struct stack *stack), void *context);

@@ -8,6 +8,7 @@
 #include "html_explain.h"
 #include "html_timeline.h"
 #include "reports/reports.h"
+#include "stacks.h"
 #include "streams.h"
 #include "units.h"
 
@@ -72,7 +73,7 @@ static void write_stack(void *context, const struct stack *stack) {
     fprintf(flame->out, "[%" PRId64, stack->gpu_ns);
     for (size_t i = 0; i < stack->depth; i++) {
         fputc(',', flame->out);
-        write_json_text(flame->out, stack->frames[i], strlen(stack->frames[i]));
+        write_json_text(flame->out, stack->frames[i].label, strlen(stack->frames[i].label));
     }
     fputs("],\n", flame->out);
 }
@@ -144,7 +145,7 @@ static int write_data(const struct export *export, const struct html_timeline *t
     struct flame flame = {out};
     fputs("\"stacks\": [", out);
     if (r == 0)
-        r = export_each_stack(export, write_stack, &flame);
+        r = export_each_stack(export, OWN_FRAMES, write_stack, &flame);
     fprintf(out, "[%" PRId64 ", \"(smaller stacks)\"]],\n\"timeline\": ", flame.rest_ns);
     html_timeline_write_json(timeline, out);
     fputc('}', out);

@@ -1,5 +1,5 @@
-/* GPU time by range and kernel, as folded stacks and for pprof. */
-#include "export.h"
+/* GPU time by range, call stack and kernel, as folded stacks and for pprof. */
+#include "stacks.h"
 
 #include "protobuf_out.h"
 #include "utf8.h"
@@ -20,27 +20,30 @@ static void write_frame(FILE *out, const char *name) {
 
 static void write_folded(void *out, const struct stack *stack) {
     for (size_t i = 0; i < stack->depth; i++) {
-        write_frame(out, stack->frames[i]);
+        write_frame(out, stack->frames[i].label);
         fputc(i + 1 < stack->depth ? ';' : ' ', out);
     }
     fprintf(out, "%lld\n", (long long)stack->gpu_ns);
 }
 
 int export_folded(const struct export *export) {
-    return export_each_stack(export, write_folded, export->out);
+    return export_each_stack(export, ALL_FRAMES, write_folded, export->out);
 }
 
-/* A frame's place in the table of strings is also the id of its function and of its location. */
+/* The place of a frame's name in the table of strings is also the id of its function and of its
+ * location. Its file comes next. */
 struct pprof {
     FILE *out;
     struct keyed frames;
     uint64_t strings;
 };
 
-static uint64_t frame_id(struct pprof *pprof, const char *name) {
+static uint64_t frame_id(struct pprof *pprof, const struct stack_frame *frame) {
     if (pprof->frames.count == MAX_KNOWN_TEXTS)
         keyed_clear(&pprof->frames);
-    uint64_t *id = KEYED(&pprof->frames, key_of_text(name), uint64_t);
+    char *texts[] = {(char *)frame->name, (char *)frame->file};
+    uint64_t key = key_mix(key_of_text(frame->name), frame->file ? key_of_text(frame->file) : 0);
+    uint64_t *id = KEYED(&pprof->frames, key_mix(key, (uint64_t)frame->line), uint64_t);
     if (*id)
         return *id;
     *id = pprof->strings++;
@@ -55,7 +58,12 @@ static uint64_t frame_id(struct pprof *pprof, const char *name) {
     SET_ONE(location, lines, (Ext__Line *[]){&line});
     SET_ONE(piece, functions, (Ext__Function *[]){&function});
     SET_ONE(piece, locations, (Ext__Location *[]){&location});
-    SET_ONE(piece, strings, (char **)&name);
+    SET_ONE(piece, strings, texts);
+    if (frame->file) {
+        SET(function, file, (int64_t)pprof->strings++);
+        SET(line, number, frame->line);
+        piece.n_strings++;
+    }
     protobuf_write(pprof->out, &piece.base);
     return *id;
 }
@@ -64,7 +72,7 @@ static void write_sample(void *context, const struct stack *stack) {
     struct pprof *pprof = context;
     uint64_t locations[MAX_STACK_DEPTH];
     for (size_t i = 0; i < stack->depth; i++)
-        locations[stack->depth - 1 - i] = frame_id(pprof, stack->frames[i]);
+        locations[stack->depth - 1 - i] = frame_id(pprof, &stack->frames[i]);
     Ext__Sample sample = EXT__SAMPLE__INIT;
     Ext__Profile piece = EXT__PROFILE__INIT;
     sample.n_locations = stack->depth;
@@ -97,7 +105,7 @@ int export_pprof(const struct export *export) {
     protobuf_write(export->out, &head.base);
 
     struct pprof pprof = {export->out, .strings = ARRAY_SIZE(strings)};
-    r = export_each_stack(export, write_sample, &pprof);
+    r = export_each_stack(export, ALL_FRAMES, write_sample, &pprof);
     keyed_clear(&pprof.frames);
     return r;
 }

@@ -1,9 +1,7 @@
--- GPU time by the path of ranges that launched it. The depth is bounded, since a client can send a
--- cycle of parents.
+-- GPU time by the path of ranges, and the call stack, that launched it. The depth is bounded, since a
+-- client can send a cycle of parents.
 WITH RECURSIVE leaves AS MATERIALIZED (
-    SELECT range, kind, iif(kind = 0, s.function, NULL) AS function,
-        iif(kind = 1, detail, NULL) AS direction, count(*) AS count, sum(duration) AS total
-    FROM scoped_work w LEFT JOIN raw_shapes s ON w.kind = 0 AND s.id = w.detail GROUP BY 1, 2, 3, 4
+    SELECT * FROM stacked_work
 ), upward(leaf, above, depth, path) AS (
     SELECT DISTINCT range, range, 0, '' FROM leaves WHERE range IS NOT NULL
     UNION ALL
@@ -14,10 +12,11 @@ WITH RECURSIVE leaves AS MATERIALIZED (
 ), paths AS MATERIALIZED (
     SELECT leaf, path FROM upward
     WHERE depth = 1024 OR NOT EXISTS (SELECT 1 FROM raw_ranges WHERE id = above)
-), stacks AS (
-    SELECT function, kind, direction, sum(count) AS count, sum(total) AS total, path
-    FROM leaves LEFT JOIN paths ON leaf = range GROUP BY path, 1, 2, 3
+), sums AS (
+    SELECT function, kind, direction, stack, CAST(round(sum(count)) AS INT) AS count,
+        CAST(round(sum(total)) AS INT) AS total, path
+    FROM leaves LEFT JOIN paths ON leaf = range GROUP BY path, 1, 2, 3, 4
 )
-SELECT name.text, kind, direction, count, total, path
-FROM stacks LEFT JOIN raw_functions f ON f.id = function LEFT JOIN raw_strings name ON name.id = f.name
+SELECT name.text, kind, direction, count, total, path, stack
+FROM sums LEFT JOIN raw_functions f ON f.id = function LEFT JOIN raw_strings name ON name.id = f.name
 ORDER BY total DESC

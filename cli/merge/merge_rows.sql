@@ -45,6 +45,13 @@ INSERT INTO raw_calls
 SELECT process + :processes, start + :shift, duration, site + :sites, range, correlation, role, stream
 FROM src.raw_calls;
 
+INSERT INTO raw_stacking SELECT process + :processes, one_in FROM src.raw_stacking;
+INSERT INTO raw_site_stacks SELECT site + :sites, stack + (:processes << 40) FROM src.raw_site_stacks;
+INSERT INTO raw_frames SELECT stack + (:processes << 40), depth, place, borrowed FROM src.raw_frames;
+INSERT INTO raw_places SELECT id + (:processes << 40), kind, module + :strings, address FROM src.raw_places;
+INSERT INTO raw_place_lines
+SELECT place + (:processes << 40), level, function + :strings, file + :strings, line FROM src.raw_place_lines;
+
 INSERT INTO raw_lanes SELECT id + :lanes, process + :processes, ordinal, context, stream
 FROM src.raw_lanes;
 INSERT INTO raw_functions

@@ -7,12 +7,13 @@ extern const char kernels_sql[], ranges_sql[], kernels_by_range_sql[], api_calls
     memory_peak_sql[], steps_sql[], step_times_sql[], outliers_sql[], losses_sql[],
     diagnostics_sql[], gpu_samples_sql[], counters_by_range_sql[], counters_by_kernel_sql[],
     collective_totals_sql[], communication_sql[], peers_sql[], hang_sql[], open_ranges_sql[],
-    stragglers_sql[], ranks_compared_sql[], unjudged_sql[];
+    stragglers_sql[], ranks_compared_sql[], unjudged_sql[], lines_sql[], waits_sql[];
 
 #define EXACT "Percentiles are exact."
 #define CPU_ESTIMATE "CPU times are estimates, from samples 50 ms apart."
 #define ENDS_LAST "Start-up and end come last. "
 #define SINCE_START "Memory from before the session is not counted."
+#define BY_LINE "A line is the innermost outside frameworks; --source chooses others."
 #define BLENDS                                                                                   \
     "A low own_% means that idle time and other work are blended in; --counters at a high rate " \
     "mends that."
@@ -42,6 +43,9 @@ const struct report reports[] = {
     {"kernels", "Kernels", kernels_sql, EXACT, .overview_rows = 8},
     {"ranges", "Ranges", ranges_sql, EXACT " gpu takes in the ranges inside; gpu_own does not.",
      .overview_rows = 8},
+    {"lines", "GPU time by source line", lines_sql, BY_LINE, .overview_rows = 8, .by_line = true},
+    {"waits", "Waits for the GPU by source line", waits_sql, BY_LINE, .overview_rows = 3,
+     .by_line = true},
     {"kernels-by-range", "Kernels by innermost range", kernels_by_range_sql},
     {"counters-by-range", "Counters by range", counters_by_range_sql,
      BLENDS " A range takes in those inside it."},

@@ -11,6 +11,7 @@ struct report {
     const char *companion;  /* a report that follows its table */
     unsigned overview_rows; /* how many the default report shows */
     bool by_step;
+    bool by_line;
     bool of_ranks;  /* shown unasked only if study_judges_ranks */
     bool long_list; /* left off the web page */
 };

@@ -1,6 +1,7 @@
 #include "scope.h"
 
 #include "dialect.h"
+#include "frame_owner.h"
 #include "message.h"
 #include "schema.h"
 #include "units.h"
@@ -51,6 +52,9 @@ static const struct {
     {"instruction_counts", "coalesce(device, -1)", "NULL", "NULL"},
     {"pc_samples", "coalesce(device, -1)", "NULL", "NULL"},
     {"device_ranges", "coalesce(device, -1)", "NULL", "NULL"},
+    {"stacks", "NULL", "NULL", "NULL"},
+    {"launch_stacks", "NULL", "NULL", "NULL"},
+    {"sync_stacks", "NULL", "NULL", "NULL"},
     {"threads", "NULL", "NULL", "NULL"},
     {"processes", "NULL", "NULL", "NULL"},
 };
@@ -160,6 +164,15 @@ static int check_host(sqlite3 *db, const char *pattern, struct failure *failure)
         sqlite3_mprintf("SELECT count(*) FROM main.session WHERE name_matches(%Q, host)", pattern));
     AUTO_SQL char *missing = must(sqlite3_mprintf("--host '%.200s' matches nothing", pattern));
     return require(db, present, missing, "SELECT DISTINCT host FROM main.session ORDER BY 1",
+                   failure);
+}
+
+static int check_source(sqlite3 *db, const char *pattern, struct failure *failure) {
+    AUTO_SQL char *missing =
+        must(sqlite3_mprintf("--source '%.200s' matches no file in a call stack", pattern));
+    return require(db, "SELECT count(*) FROM ranked_frames WHERE rank = 0", missing,
+                   "SELECT DISTINCT short_path(file) FROM stacks WHERE line ORDER BY "
+                   "frame_rank(function, file, line, module, NULL), 1",
                    failure);
 }
 
@@ -283,7 +296,8 @@ int scope_apply(struct scope *scope, const struct filter *filter, struct reader 
     scope->filter = *filter;
     if (sqlite3_create_function(db, "in_scope", 4, flags, scope, in_scope, NULL, NULL) ||
         sqlite3_create_function(db, "gpu_name", 1, flags, scope, gpu_name, NULL, NULL) ||
-        sqlite3_create_function(db, "name_matches", 2, flags, NULL, matches, NULL, NULL))
+        sqlite3_create_function(db, "name_matches", 2, flags, NULL, matches, NULL, NULL) ||
+        frame_owner_register(db))
         return fail_database(failure, db, DOING);
 
     int r = reader_is_merged(reader) ? find_hosts(scope, db, failure) : 0;
@@ -305,11 +319,13 @@ int scope_apply(struct scope *scope, const struct filter *filter, struct reader 
     if (r == 0)
         r = database_exec_formatted(db, DOING, failure,
                                     "CREATE TEMP VIEW scope AS SELECT %Q AS range, %lld AS since, "
-                                    "%lld AS until; %s",
+                                    "%lld AS until, %Q AS source; %s",
                                     filter->range, (long long)MAX(scope->since, 0),
-                                    (long long)scope->until, talking_sql);
+                                    (long long)scope->until, filter->source, talking_sql);
     if (r == 0)
         r = run_script(scope, db, scoped_sql, failure);
+    if (r == 0 && filter->source)
+        r = check_source(db, filter->source, failure);
     return r == 0 && filter_is_set(filter) ? hide_views(scope, db, failure) : r;
 }
 

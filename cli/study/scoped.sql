@@ -12,7 +12,7 @@ WHERE in_scope((id >> 40) + 1, NULL, start, coalesce(start + r.duration, 1 << 62
 
 CREATE TEMP VIEW scoped_calls AS
 SELECT c.process, site.tid, c.start, c.duration, site.name, c.correlation, c.role, c.stream,
-    site.result
+    site.result, c.site
 FROM (SELECT (id >> 40) + 1 AS process, start, duration, site, range,
           id & 0xffffffffff AS correlation, 1 AS role, NULL AS stream FROM raw_launches
       UNION ALL
@@ -23,7 +23,7 @@ WHERE in_scope(c.process, NULL, c.start, NULL)
 
 -- `kind` is an enum work_kind. `detail` is a kernel's shape, a copy's direction or a memset's value.
 CREATE TEMP VIEW scoped_work AS
-SELECT w.*, lane.process, d.device, lane.context, lane.stream, launch.start AS launched,
+SELECT w.*, lane.process, d.device, lane.context, lane.stream, launch.start AS launched, launch.site,
     ((lane.process - 1) << 40) + launch.range AS range
 FROM (SELECT 0 AS kind, start, duration, lane, correlation, graph, node, shape AS detail,
           NULL AS bytes, NULL AS src_memory, NULL AS dst_memory FROM raw_kernels
@@ -70,3 +70,34 @@ FROM device_samples CROSS JOIN (VALUES
     (7, 'NVLink sent, bytes/s'), (8, 'memory in use, bytes'), (9, 'power, W'), (10, 'SM clock, MHz'),
     (11, 'temperature, C'), (12, 'throttled'))
 WHERE value IS NOT NULL;
+
+-- `rank` is an enum frame_rank. With --source, only the files that it matches are the user's.
+CREATE TEMP VIEW ranked_frames AS
+SELECT stack_id, depth, kind, function, file, line, module, address,
+    CASE WHEN source IS NULL THEN rank
+        WHEN line AND (name_matches(source, file) OR name_matches('*/' || source, file)
+            OR name_matches('*/' || rtrim(source, '/') || '/*', '/' || file)
+            OR name_matches(rtrim(source, '/') || '/*', file)) THEN 0
+        ELSE 3 END AS rank
+FROM (SELECT *, frame_rank(function, file, line, module,
+          lag(function) OVER (PARTITION BY stack_id ORDER BY depth)) AS rank FROM stacks), scope;
+
+-- The work by its range and its call stack. Where stacks were sampled, the work that has one stands
+-- for all of its shape, so each kernel's total is still exact.
+CREATE TEMP VIEW stacked_work AS
+WITH groups AS MATERIALIZED (
+    SELECT range, stack, process, kind, iif(kind < 2, detail, 0) AS detail, count(*) AS count,
+        sum(duration) AS total
+    FROM scoped_work LEFT JOIN raw_site_stacks USING (site) GROUP BY 1, 2, 3, 4, 5
+), scales AS MATERIALIZED (
+    SELECT process, kind, detail, total(count) / total(iif(stack, count, 0)) AS of_count,
+        coalesce(total(total) / total(iif(stack, total, 0)), 1) AS of_total
+    FROM raw_stacking CROSS JOIN groups USING (process) WHERE one_in > 1
+    GROUP BY 1, 2, 3 HAVING count(stack)
+)
+SELECT range, stack, kind, iif(kind = 0, s.function, NULL) AS function,
+    iif(kind = 1, detail, NULL) AS direction, count * coalesce(of_count, 1) AS count,
+    total * coalesce(of_total, 1) AS total
+FROM groups LEFT JOIN scales USING (process, kind, detail)
+LEFT JOIN raw_shapes s ON kind = 0 AND s.id = detail
+WHERE stack IS NOT NULL OR of_count IS NULL;

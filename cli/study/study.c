@@ -175,6 +175,18 @@ bool study_has_ranks(struct study *study) {
     return study->scope.host_count || ranks > 1;
 }
 
+/* The most calls of which a process took one's stack; 0 if none took any. */
+static int64_t stack_interval(struct study *study) {
+    int64_t interval = 0;
+    database_integer(reader_database(study->reader), "SELECT max(one_in) FROM raw_stacking",
+                     &interval);
+    return interval;
+}
+
+bool study_has_stacks(struct study *study) {
+    return stack_interval(study) > 0;
+}
+
 bool study_judges_ranks(struct study *study) {
     int64_t kernels = 0;
     database_integer(reader_database(study->reader), "SELECT max(rowid) FROM raw_kernels",
@@ -238,6 +250,9 @@ int study_warn(struct study *study, struct failure *failure) {
     if (r == 0 && row.cells[5].integer)
         say("%s has launches that were stuck; gpuctl report hang names those that never finished",
             name);
+    if (r == 0 && stack_interval(study) > 1)
+        say("%s has the stacks of one call in %lld, so lines and flame graphs are estimates", name,
+            (long long)stack_interval(study));
     if (r == 0 && *row.texts[2])
         say("%s has losses (%s), so its totals may be too low; gpuctl report losses lists them",
             name, row.texts[2] + 1);

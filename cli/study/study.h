@@ -20,6 +20,7 @@ const struct scope *study_scope(const struct study *study);
 
 /* Whether it is merged, or has more than one rank. */
 bool study_has_ranks(struct study *study);
+bool study_has_stacks(struct study *study);
 /* And is so small that comparing them adds at most about two seconds to what was asked for. */
 bool study_judges_ranks(struct study *study);
 

@@ -10,6 +10,7 @@
 #include "records.h"
 #include "rival.h"
 #include "skew.h"
+#include "stacks/stacks.h"
 #include "stream_names.h"
 #include "window.h"
 
@@ -135,17 +136,19 @@ static void begin_call(struct caller *caller, struct open_call *call,
     call->record =
         (struct record_call){RECORD_CALL, family->role, .correlation_id = id, .stream = UNKNOWN_ID};
     call->record.attribution = ranges_attribute(recorder, &call->record.range_id);
+    if (family->role == CALL_LAUNCH) {
+        /* The driver calls inside one runtime call share its id. The first stands for them all. */
+        uint64_t launch_id = (uint64_t)recorder_generation(recorder) << ID_BITS | id;
+        if (launch_id == caller->last_launch_id)
+            call->record.role = CALL_OTHER;
+        caller->last_launch_id = launch_id;
+    }
+    /* Before the clock is read, so that a call does not seem longer for it. */
+    if (call->record.role != CALL_OTHER && (call->record.stack = stacks_take(recorder)))
+        call->record.type = RECORD_STACKED_CALL;
     call->record.start_ns = recorder_now(recorder);
-    if (family->role != CALL_LAUNCH)
-        return;
-
-    /* The driver calls inside one runtime call share its id. The first stands for them all. */
-    uint64_t launch_id = (uint64_t)recorder_generation(recorder) << ID_BITS | id;
-    if (launch_id == caller->last_launch_id)
-        call->record.role = CALL_OTHER;
-    else
+    if (call->record.role == CALL_LAUNCH)
         skew_note_launch(id, call->record.start_ns);
-    caller->last_launch_id = launch_id;
 }
 
 COLD static uint32_t stream_id(const CUpti_CallbackData *data, CUstream stream) {

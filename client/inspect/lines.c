@@ -4,6 +4,8 @@
 #include "lines.h"
 
 #include "base.h"
+#include "dwarf_reader.h"
+#include "system_sources.h"
 
 #include <limits.h>
 #include <string.h>
@@ -27,31 +29,6 @@ enum {
 
 /* OP_EXTENDED, a length and EXTENDED_SET_ADDRESS come before the address. */
 #define SET_ADDRESS_BYTES 3
-
-/* A file is not the user's if its path has one of these parts, and further on the second. */
-static const char *const system_paths[][2] = {
-    /* The toolkit: as nvcc names its own, and where it is usually installed. */
-    {"/targets/", "-linux/include/"},
-    {"/bin/../", "/include/"},
-    {"/usr/local/cuda", "/include/"},
-    {"/opt/cuda/", "/include/"},
-    {"/cuda-1", "/include/"},
-    {"/cuda/1", "/include/"},
-    /* Wheels. */
-    {"-packages/nvidia/", "/include/"},
-    {"/triton/language/", ".py"},
-    /* The host compiler's. */
-    {"/usr/include/", ""},
-    {"/include/c++/", ""},
-    {"/gpud_device.cuh", ""},
-};
-
-/* After a read past the end it is `broken` and empty, and reads give 0. */
-struct reader {
-    const uint8_t *at;
-    const uint8_t *end;
-    bool broken;
-};
 
 struct list {
     void *items;
@@ -131,42 +108,6 @@ struct table {
     int error;
 };
 
-/* Splits the next bytes off. */
-static struct reader read_part(struct reader *reader, uint64_t size) {
-    if (size > (size_t)(reader->end - reader->at)) {
-        *reader = (struct reader){reader->end, reader->end, true};
-        return *reader;
-    }
-    reader->at += size;
-    return (struct reader){reader->at - size, reader->at};
-}
-
-static uint32_t read_fixed(struct reader *reader, size_t size) {
-    struct reader part = read_part(reader, size);
-    uint32_t value = 0;
-    while (part.end > part.at)
-        value = value << 8 | *--part.end;
-    return value;
-}
-
-static uint64_t read_leb128(struct reader *reader, bool is_signed) {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = read_fixed(reader, 1);
-        value |= (byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            return is_signed && (byte & 0x40) ? value | ~UINT64_C(0x7f) << shift : value;
-    }
-    read_part(reader, UINT64_MAX);
-    return 0;
-}
-
-static const char *read_string(struct reader *reader) {
-    size_t length = strnlen((const char *)reader->at, reader->end - reader->at);
-    struct reader part = read_part(reader, length + 1);
-    return part.broken ? "" : (const char *)part.at;
-}
-
 static void set_error(struct table *table, int error) {
     if (!table->error)
         table->error = error;
@@ -217,12 +158,7 @@ static bool is_system(struct path path) {
     /* So that a relative path too has a slash before each part. */
     char joined[1 + PATH_MAX] = "/";
     join(path, joined + 1);
-    for (size_t i = 0; i < ARRAY_SIZE(system_paths); i++) {
-        const char *part = strstr(joined, system_paths[i][0]);
-        if (part && strstr(part, system_paths[i][1]))
-            return true;
-    }
-    return false;
+    return is_system_source(joined);
 }
 
 static void read_files(struct table *table, struct reader *header) {

@@ -284,6 +284,13 @@ void members_on_batch(struct connection *connection, Gpud__Message **message) {
     turn_away_if_swamped(connection);
 }
 
+void members_on_module_file(struct connection *connection, const Gpud__ModuleFile *file, int *fd) {
+    struct member *member = member_in(connection, file->session);
+    if (member && member->session->options.stack_interval && *fd >= 0 &&
+        file->module <= MAX_STACK_MODULES)
+        ingest_module_file(member->session->ingest, member->number, (int)file->module, fd);
+}
+
 void members_on_failure(struct connection *connection, const char *why) {
     struct member *member = connection->member;
     if (!member)

@@ -55,5 +55,7 @@ void members_on_join(struct connection *connection, const Gpud__Join *join, int 
 void members_on_ready(struct connection *connection, uint64_t session_id);
 void members_on_stopped(struct connection *connection, uint64_t session_id);
 void members_on_batch(struct connection *connection, Gpud__Message **message);
+/* Takes the descriptor if it is wanted. */
+void members_on_module_file(struct connection *connection, const Gpud__ModuleFile *file, int *fd);
 void members_on_failure(struct connection *connection, const char *why);
 void members_on_close(struct connection *connection);

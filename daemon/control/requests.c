@@ -79,6 +79,11 @@ static int check_options(struct connection *connection, const Gpud__StartRequest
             "that inspection is unknown, or only for a command that the session launches");
         return -EINVAL;
     }
+    if (options && options->stack_interval > MAX_STACK_INTERVAL) {
+        connection_send_error(connection, -EINVAL, "stacks can be taken of one call in at most %d",
+                              MAX_STACK_INTERVAL);
+        return -EINVAL;
+    }
     uint32_t hz = options ? options->counters_hz : 0;
     if (!hz || (hz >= MIN_COUNTERS_HZ && hz <= MAX_COUNTERS_HZ))
         return 0;

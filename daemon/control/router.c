@@ -65,6 +65,9 @@ static bool route_traced(struct connection *connection, Gpud__Message **message,
     case GPUD__MESSAGE__BODY_RANGE_BATCH:
         members_on_batch(connection, message);
         return true;
+    case GPUD__MESSAGE__BODY_MODULE_FILE:
+        members_on_module_file(connection, m->module_file, passed_fd);
+        return true;
     case GPUD__MESSAGE__BODY_ERROR:
         members_on_failure(connection, m->error->text);
         return true;

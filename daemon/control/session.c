@@ -219,7 +219,8 @@ int session_new(struct daemon *daemon, const struct session_wish *wish, struct s
                                        wake_loop,
                                        made,
                                        wish->start_at_ns,
-                                       made->options.inspection != 0};
+                                       made->options.inspection != 0,
+                                       made->options.stack_interval != 0};
     int r = ingest_start(&settings, &made->ingest);
     if (r < 0) {
         close_handles(made);

@@ -27,6 +27,10 @@ static bool run(const char *mangled, int options, char *text) {
     struct output output = {.text = text};
     if (setjmp(output.too_long))
         return false;
+    /* First, since Rust's older names are valid C++ ones too, which end in a hash. */
+    if (rust_demangle_callback(mangled, 0, append, &output))
+        return true;
+    output.length = 0;
     /* Its own limit refuses names over 1024 bytes, and CUTLASS's are longer. */
     return cplus_demangle_v3_callback(mangled, options | DMGL_NO_RECURSE_LIMIT, append, &output);
 }
@@ -64,4 +68,32 @@ void demangle(const char *mangled, struct demangled *out) {
     }
     snprintf(out->name, sizeof(out->name), "%s", mangled);
     snprintf(out->short_name, sizeof(out->short_name), "%s", mangled);
+}
+
+/* Rust's `<Type as Trait>::method` begins with a bracket, which stays. So do C++'s operators. */
+static void drop_arguments(char *name) {
+    char *kept = name;
+    int depth = 0;
+    for (const char *at = name; *at; at++) {
+        bool in_operator = kept - name >= 8 && memmem(kept - 8, 8, "operator", 8);
+        bool opens = *at == '<' && (depth || (at > name && !in_operator && at[-1] != '<'));
+        if (opens && !depth && kept - name > 2 && kept[-1] == ':' && strncmp(at, "<impl ", 6) == 0)
+            opens = false;
+        else if (opens && !depth && kept - name > 2 && kept[-1] == ':')
+            kept -= 2;
+        if (opens)
+            depth++;
+        else if (!depth)
+            *kept++ = *at;
+        else if (*at == '>' && at[-1] != '-')
+            depth--;
+    }
+    *kept = '\0';
+}
+
+void demangle_frame(const char *mangled, char name[DEMANGLED_MAX_BYTES]) {
+    if (run(mangled, 0, name))
+        drop_arguments(name);
+    else
+        snprintf(name, DEMANGLED_MAX_BYTES, "%s", mangled);
 }

@@ -1,4 +1,4 @@
-/* Kernel names as their authors wrote them. */
+/* Functions' names as their authors wrote them. */
 #pragma once
 
 #define DEMANGLED_MAX_BYTES 32768
@@ -11,5 +11,7 @@ struct demangled {
         short_name[DEMANGLED_MAX_BYTES]; /* without namespaces, template arguments and parameters */
 };
 
-/* A name that is not C++, or would come out too long, stands for itself in both. */
+/* A name that is neither C++ nor Rust, or would come out too long, stands for itself. */
 void demangle(const char *mangled, struct demangled *out);
+/* For a call stack: with its namespaces, but without parameters and template arguments. */
+void demangle_frame(const char *mangled, char name[DEMANGLED_MAX_BYTES]);

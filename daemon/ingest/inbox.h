@@ -12,6 +12,7 @@ enum command_kind {
     COMMAND_DESCRIBE,
     COMMAND_ATTACH,
     COMMAND_BATCH,
+    COMMAND_MODULE_FILE,
     COMMAND_DETACH,
     COMMAND_EXIT,
     COMMAND_TRACED,
@@ -28,7 +29,7 @@ struct command {
     enum command_kind kind;
     uint32_t process;
     int64_t time_ns;
-    int number; /* a departure, a wait status, a severity or a reason */
+    int number; /* a departure, a wait status, a severity, a reason or a module */
     int fd;
     struct allowance *allowance; /* for that pool */
     int64_t since_ns;            /* when the process began to be missed, or traced */

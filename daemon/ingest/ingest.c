@@ -7,6 +7,7 @@
 #include "inbox.h"
 #include "log.h"
 #include "seal.h"
+#include "stack_rows.h"
 #include "units.h"
 
 #include <stdarg.h>
@@ -161,6 +162,9 @@ static void carry_out(struct ingest *ingest, struct command *command) {
         else
             batch_lose(trace, command->process, command->counts, REASON_DAEMON_BEHIND);
         break;
+    case COMMAND_MODULE_FILE:
+        namer_add_file(trace->namer, command->process, (uint32_t)command->number, &command->fd);
+        break;
     case COMMAND_DETACH:
         detach(ingest, command);
         break;
@@ -241,6 +245,7 @@ static int64_t read_round(struct ingest *ingest) {
         if (trace_note_cells(&ingest->trace, cells))
             commit_round(ingest, 0);
     }
+    stack_rows_take_names(&ingest->trace);
     if (most_cells >= SOURCE_TURN_CELLS)
         return 0;
     ingest->trace.sound_until_ns = sound_until_ns;
@@ -270,6 +275,7 @@ static void record_outcome(struct ingest *ingest) {
                        units_format_size(ingest->bytes, size));
         trace_loss(trace, NO_PROCESS, LOSS_ANY, REASON_SIZE_LIMIT, UNCOUNTED, monotonic_ns(), 0);
     }
+    stack_rows_finish(trace);
     trace_explain_gaps(trace);
     commit(ingest);
     ingest->info.state = ingest->broken || full ? STATE_INTERRUPTED : STATE_COMPLETE;
@@ -339,7 +345,8 @@ int ingest_start(const struct ingest_settings *settings, struct ingest **ingest)
     made->trace = (struct trace){.start_ns = MAX(now_ns, settings->start_ns),
                                  .limit_bytes = settings->limit_bytes,
                                  .awaits_profiler_start = settings->awaits_profiler_start,
-                                 .inspects = settings->inspects};
+                                 .inspects = settings->inspects,
+                                 .namer = settings->takes_stacks ? namer_new() : NULL};
     if (settings->ring)
         made->ring = *settings->ring;
     made->info = *settings->listing;
@@ -359,6 +366,7 @@ int ingest_start(const struct ingest_settings *settings, struct ingest **ingest)
     uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, DEMANGLE_STACK_BYTES};
     int r = uv_thread_create_ex(&made->thread, &options, run, made);
     if (r < 0) {
+        namer_free(made->trace.namer);
         free(made);
         return r;
     }
@@ -369,6 +377,7 @@ int ingest_start(const struct ingest_settings *settings, struct ingest **ingest)
 void ingest_free(struct ingest *ingest) {
     uv_thread_join(&ingest->thread);
     inbox_close(&ingest->inbox);
+    namer_free(ingest->trace.namer);
     free(ingest);
 }
 
@@ -445,6 +454,14 @@ void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *messag
     } else {
         free_message(&message);
     }
+    inbox_post(&ingest->inbox, command);
+}
+
+void ingest_module_file(struct ingest *ingest, uint32_t process, int module, int *fd) {
+    if (!namer_reserve_file(ingest->trace.namer))
+        return;
+    struct command *command = command_new(COMMAND_MODULE_FILE, process, module, 0);
+    command->fd = take_fd(fd);
     inbox_post(&ingest->inbox, command);
 }
 

@@ -25,6 +25,7 @@ struct ingest_settings {
     void *context;
     int64_t start_ns; /* the session's, if that is yet to come; or 0 */
     bool inspects;
+    bool takes_stacks;
 };
 
 enum ingest_phase {
@@ -77,6 +78,8 @@ void ingest_attach(struct ingest *ingest, uint32_t process, pid_t pid, int pool_
                    struct allowance *allowance, int64_t missed_since_ns);
 /* Takes over the message, a RangeBatch. */
 void ingest_batch(struct ingest *ingest, uint32_t process, Gpud__Message *message);
+/* Takes the descriptor, unless too many are waiting. */
+void ingest_module_file(struct ingest *ingest, uint32_t process, int module, int *fd);
 void ingest_detach(struct ingest *ingest, uint32_t process, enum departure departure);
 /* When the process was recording. The start is 0 if it never was, and the end while it still is. */
 void ingest_traced(struct ingest *ingest, uint32_t process, int64_t start_ns, int64_t end_ns);

@@ -3,6 +3,7 @@
 #include "cpu_use.h"
 #include "inspection_rows.h"
 #include "pool_reader.h"
+#include "stack_rows.h"
 #include "units.h"
 #include "work.h"
 
@@ -38,6 +39,7 @@ struct source {
     uint64_t stray_ends;
     uint32_t diagnostics;
     bool told_of_refusal;
+    bool takes_stacks;
     struct name_warnings warnings;
 };
 
@@ -208,7 +210,13 @@ static bool store_record(struct source *source, const struct pool_stream *stream
     case RECORD_RANGE_END:
         store_end(source, stream, &record->event);
         return true;
+    case RECORD_STACKING:
+    case RECORD_PLACE:
+    case RECORD_FRAMES:
+        source->takes_stacks |= record->type == RECORD_STACKING;
+        return trace->namer && stack_rows_store(trace, process, stream->names, record);
     case RECORD_CALL:
+    case RECORD_STACKED_CALL:
         if (stream->tid != source->last_caller && source->cpu_use)
             cpu_use_note_caller(source->cpu_use, stream->tid);
         source->last_caller = stream->tid;
@@ -382,6 +390,9 @@ int source_finish(struct source *source, enum departure departure, int64_t time_
         trace_lose_inspection(
             trace, source->origin.process,
             departure == DEPARTURE_GONE ? REASON_PROCESS_ENDED : REASON_UNRESPONSIVE, time_ns);
+    if (trace->namer && source->last_caller && !source->takes_stacks)
+        trace_diagnose(trace, source->origin.process, SEVERITY_WARNING, time_ns,
+                       "the process has no call stacks: its libgpud.so is too old to take them");
     if (source->stray_ends)
         trace_diagnose(trace, source->origin.process, SEVERITY_INFO, time_ns,
                        "%llu range ends matched no open range, and were ignored",

@@ -5,6 +5,7 @@
 #include "busy.h"
 #include "memo.h"
 #include "range_totals.h"
+#include "symbols/namer.h"
 #include "tally.h"
 
 struct trace {
@@ -13,6 +14,7 @@ struct trace {
     struct tally *kernel_totals;
     struct range_totals *range_totals;
     struct busy *busy;
+    struct namer *namer;    /* NULL unless the session takes stacks; whoever sets it frees it */
     int64_t start_ns;       /* monotonic */
     int64_t sound_until_ns; /* all from before then has been appended */
     uint64_t limit_bytes;

@@ -16,15 +16,22 @@ enum kernel_sum {
 #define KEY_PROCESS_SHIFT 32
 #define KEY_DEVICE_SHIFT 55
 
-static struct cell site_of(struct trace *trace, uint32_t tid, const struct record_call *call,
-                           struct cell name) {
-    const uint32_t key[] = {tid, (uint32_t)name.integer, (uint32_t)call->result, call->attribution};
+static struct cell site_of(struct trace *trace, uint32_t process, uint32_t tid,
+                           const struct record_call *call, struct cell name) {
+    uint32_t stack = call->type == RECORD_STACKED_CALL ? call->stack : 0;
+    const uint32_t key[] = {
+        tid,   (uint32_t)name.integer, (uint32_t)call->result, call->attribution,
+        stack, stack ? process : 0};
     uint64_t hash = memo_hash(TABLE_SITES, key, sizeof(key));
     int64_t id = memo_recall(trace->memo, hash);
-    return cell_integer(id ? id
-                           : TRACE_ADD(trace, TABLE_SITES, hash, cell_integer(tid), name,
-                                       cell_integer(call->result),
-                                       cell_integer(call->attribution)));
+    if (id)
+        return cell_integer(id);
+    id = TRACE_ADD(trace, TABLE_SITES, hash, cell_integer(tid), name, cell_integer(call->result),
+                   cell_integer(call->attribution));
+    if (stack)
+        WRITER_APPEND(trace->writer, TABLE_SITE_STACKS, cell_integer(id),
+                      cell_integer(trace_row_id(process, stack)));
+    return cell_integer(id);
 }
 
 HOT bool work_store_call(struct trace *trace, uint32_t process, uint32_t tid,
@@ -34,7 +41,7 @@ HOT bool work_store_call(struct trace *trace, uint32_t process, uint32_t tid,
     bool launch = call->role == CALL_LAUNCH;
     int64_t id = trace_row_id(process, call->correlation_id);
     int64_t range = (int64_t)(call->range_id & ID_MASK);
-    struct cell site = site_of(trace, tid, call, name);
+    struct cell site = site_of(trace, process, tid, call, name);
     struct cell *row =
         writer_next_row(trace->writer, launch ? TABLE_LAUNCHES : TABLE_CALLS, launch ? 5 : 8);
     *row++ = cell_integer(launch ? id : process);

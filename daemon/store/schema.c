@@ -5,16 +5,14 @@
 #include <string.h>
 
 extern const char schema_sql[], views_sql[], work_columns_sql[], work_joins_sql[], samples_sql[],
-    ranks_sql[], unfinished_sql[], fleet_sql[], inspection_sql[];
+    ranks_sql[], unfinished_sql[], fleet_sql[], inspection_sql[], call_stacks_sql[];
 
 static const struct optional_part {
     const char *name; /* by which it is known */
     const char *sql;
-} optional_parts[] = {{"device_samples", samples_sql},
-                      {"collectives", ranks_sql},
-                      {"unfinished", unfinished_sql},
-                      {"raw_fleet", fleet_sql},
-                      {"pc_samples", inspection_sql}};
+} optional_parts[] = {{"device_samples", samples_sql}, {"collectives", ranks_sql},
+                      {"unfinished", unfinished_sql},  {"raw_fleet", fleet_sql},
+                      {"pc_samples", inspection_sql},  {"stacks", call_stacks_sql}};
 
 char *schema_statements(void) {
     static const struct {

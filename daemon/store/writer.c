@@ -63,6 +63,11 @@ static const struct table_definition {
     [TABLE_INSTRUCTIONS] = {"raw_instructions", 8},
     [TABLE_STALLS] = {"raw_stalls", 2},
     [TABLE_DEVICE_RANGES] = {"raw_device_ranges", 8},
+    [TABLE_STACKING] = {"raw_stacking", 2, true},
+    [TABLE_SITE_STACKS] = {"raw_site_stacks", 2},
+    [TABLE_FRAMES] = {"raw_frames", 4},
+    [TABLE_PLACES] = {"raw_places", 4},
+    [TABLE_PLACE_LINES] = {"raw_place_lines", 5},
     [TABLE_PC_SAMPLES] =
         {"raw_pc_samples", 5,
          .adding =

@@ -19,7 +19,7 @@ from harness import Node
 ON_THE_HOST = [host.ranges, host.ingest, host.answers, host.memory, host.crowd]
 ON_THE_HOST += [study.reports, study.exports, study.page]
 WHEN_NAMED = [fleet.fleet_reports, fleet.fleet_traffic]
-ON_A_GPU = [device.launches, device.steps, device.flood]
+ON_A_GPU = [device.launches, device.steps, device.stacks, device.flood]
 MEASURES = {measure.__name__: measure for measure in ON_THE_HOST + ON_A_GPU + WHEN_NAMED}
 
 

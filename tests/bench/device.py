@@ -27,6 +27,8 @@ GPUD_OPTIONS = {
     "gpud, no session": ["--idle"],
     "gpud, whole graphs": ["--graphs=whole"],
 }
+STACK_OPTIONS = {"gpud --stacks": ["--stacks"], "gpud --sample-stacks 100": ["--sample-stacks=100"]}
+TORCH_OPTIONS = {"torch.profiler": "--profiler", "with_stack=True": "--profiler-with-stack"}
 BARE_SETTINGS = {
     BARE: {},
     "bare, 64 KiB buffers": {"BARE_BUFFER_KIB": "64"},
@@ -42,17 +44,18 @@ class Job:
         self.tracer = tracer
         self.report = node.directory / f"nsys-{len(node.processes)}"
         env = {}
-        if tracer in GPUD_OPTIONS:
-            command = (node.gpuctl, "run", "-q", *GPUD_OPTIONS[tracer], "--", *command)
+        options = (GPUD_OPTIONS | STACK_OPTIONS).get(tracer)
+        if options is not None:
+            command = (node.gpuctl, "run", "-q", *options, "--", *command)
         elif tracer in BARE_SETTINGS:
             library = str(node.build / "bench/libbare_cupti.so")
             env = BARE_SETTINGS[tracer] | {"CUDA_INJECTION64_PATH": library}
         elif tracer == "nsys":
             command = (NSYS, "profile", *NSYS_OPTIONS.split(), "-o", self.report, *command)
-        elif tracer == "torch.profiler":
-            command = (*command, "--profiler")
+        elif tracer in TORCH_OPTIONS:
+            command = (*command, TORCH_OPTIONS[tracer])
         self.process = node.spawn(*command, env=env)
-        self.has_session = tracer in GPUD_OPTIONS and "--idle" not in GPUD_OPTIONS[tracer]
+        self.has_session = options is not None and "--idle" not in options
 
     def wait_until_ready(self):
         assert answer(self.process) == "ready"
@@ -112,7 +115,7 @@ def show_times(title, times):
             return ""
         return spread([own / statistics.median(added(other)) for own in added(tracer)])
 
-    others = [other for other in (BARE, "nsys", "torch.profiler") if other in times]
+    others = [other for other in (BARE, "nsys", *TORCH_OPTIONS) if other in times]
     rows = [
         [
             tracer,
@@ -159,6 +162,19 @@ def steps(node, scale):
     show_times("A launch-bound GPT-2 step", take_turns(by_node, "small 5", 60 * scale))
     first_copies = [job for job in by_node[: len(by_node) // 2] if "no session" not in job.tracer]
     show_times("A GPU-bound GPT-2 step", take_turns(first_copies, "large 2", 30 * scale))
+    show_kept(jobs)
+
+
+def stacks(node, scale):
+    jobs = start_jobs(node, [UNTRACED, "gpud", *STACK_OPTIONS], 3, "python3", HERE / "torch_job.py")
+    # One copy will do for a cost so large, and each of its turns ends in seconds of work.
+    jobs += start_jobs(node, ["with_stack=True"], 1, "python3", HERE / "torch_job.py")
+    times = take_turns(jobs, "small 5", 40 * scale)
+    show_times("A launch-bound GPT-2 step, with stacks", times)
+    for tracer in STACK_OPTIONS:
+        turns = zip(times[tracer], times["gpud"], times[UNTRACED], strict=True)
+        points = spread([100 * (own - plain) / base for own, plain, base in turns], 1, "+")
+        print(f"\n{tracer} adds {points} points to plain tracing.")
     show_kept(jobs)
 
 

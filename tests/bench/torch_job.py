@@ -7,6 +7,7 @@ It says "ready", and answers each line "NAME COUNT" with the mean microseconds o
     graph   a replay of the graph of a 12-layer encoder's forward pass
 
 With --profiler, torch.profiler is on for those steps, and it prints "kept COUNT" at the end.
+With --profiler-with-stack it takes stacks too, for which it needs the CPU's activities.
 With --loop, it takes small steps until its input closes, and then prints when each one ended.
 """
 
@@ -78,6 +79,14 @@ def loop(step: Step) -> None:
     print(*ends_ns)
 
 
+def torch_profiler():
+    if "--profiler-with-stack" in sys.argv:
+        return torch.profiler.profile(with_stack=True)
+    if "--profiler" in sys.argv:
+        return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    return contextlib.nullcontext()
+
+
 def main() -> None:
     torch.manual_seed(0)
     steps = training_steps() | {"graph": Replay()}
@@ -90,15 +99,10 @@ def main() -> None:
     kept = 0
     for line in sys.stdin:
         name, count = line.split()
-        profiling = (
-            torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-            if "--profiler" in sys.argv
-            else contextlib.nullcontext()
-        )
-        with profiling as profiler:
+        with torch_profiler() as profiler:
             timed_us(steps[name])
             mean_us = statistics.mean(timed_us(steps[name]) for _ in range(int(count)))
-        if profiler:
+        if "--profiler" in sys.argv:
             events = profiler.profiler.kineto_results.events()
             on_gpu = (event.name() for event in events if event.device_type().name == "CUDA")
             kept += sum(not kind.startswith(("Memcpy", "Memset")) for kind in on_gpu)

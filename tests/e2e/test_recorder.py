@@ -58,10 +58,9 @@ def test_a_snapshot_copies_every_table(node, daemon):
     tables = query_file(node.store(session), "SELECT name FROM sqlite_master WHERE type = 'table'")
     script = (ROOT / "daemon/store/snapshot.sql").read_text()
     not_copied = {name for (name,) in tables} - set(re.findall(r"INTO (raw_\w+)", script))
-    # A recorder does not look into kernels.
-    not_copied -= set(
-        re.findall(r"TABLE (\w+)", (ROOT / "daemon/store/inspection.sql").read_text())
-    )
+    # A recorder neither looks into kernels nor takes stacks.
+    for part in ("inspection", "call_stacks"):
+        not_copied -= set(re.findall(r"TABLE (\w+)", (ROOT / f"daemon/store/{part}.sql").read_text()))
     assert not_copied == {"raw_session", "raw_fleet", "raw_unmatched"}
 
 

@@ -33,7 +33,9 @@ static inline void rig_open(struct rig *rig, const char *directory, uint64_t id,
     struct failure failure;
     Gpud__SessionInfo session = GPUD__SESSION_INFO__INIT;
     session.id = id;
-    *rig = (struct rig){{1 << 20}, {.limit_bytes = UINT64_MAX, .inspects = true}, .chunks = chunks};
+    *rig = (struct rig){{1 << 20},
+                        {.limit_bytes = UINT64_MAX, .inspects = true, .namer = namer_new()},
+                        .chunks = chunks};
     rig_require(trace_open(&rig->trace, directory, &session, &failure) == 0);
     rig_attach(rig);
 }
@@ -67,6 +69,7 @@ static inline void rig_detach(struct rig *rig) {
 /* Returns the store. */
 static inline sqlite3 *rig_close(struct rig *rig) {
     rig_detach(rig);
+    namer_free(rig->trace.namer);
     return trace_close(&rig->trace);
 }
 

@@ -1,0 +1,173 @@
+"""Native frames: following them in the process, and naming them in the daemon."""
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import ROOT, SANITIZED, read_line, wait_until
+from puppet import Puppet, count, program, trace
+
+SOURCE = ROOT / "tests/workloads/call_shapes.c"
+LINES = {
+    mark[1]: number
+    for number, text in enumerate(SOURCE.read_text().splitlines(), 1)
+    if (mark := re.search(r"/\* ([A-Z]) \*/$", text))
+}
+FRAMES = """SELECT k.name, s.* FROM kernels k JOIN launch_stacks USING (process_id, correlation_id)
+    JOIN stacks s USING (stack_id) ORDER BY k.start_ns, depth"""
+
+
+def shapes(node, *words, **settings):
+    return trace(node, *words, options=["--stacks"], name="call_shapes", **settings)
+
+
+def functions(node):
+    """For each kernel, its frames' functions or else their kinds, from the innermost."""
+    stacks = {}
+    for row in node.listing("sql", FRAMES):
+        stacks.setdefault(Path(row["name"]).name, []).append(row["function"] or row["kind"])
+    return stacks
+
+
+def waiting(node, *words, path=None, prefix=(), **settings):
+    command = [path or program(node, "call_shapes"), *words]
+    job = node.spawn(node.gpuctl, "run", "--stacks", "--", *prefix, *command, **settings)
+    assert read_line(job) == "ready", job.stderr.read()
+    return job
+
+
+def finish(job):
+    errors = job.communicate(b"\n", timeout=60)[1].decode()
+    assert job.returncode == 0, errors
+    return errors
+
+
+def test_frames_without_frame_pointers_have_their_lines_and_what_was_inlined(node):
+    shapes(node, "plain")
+    frames = node.listing("sql", FRAMES)
+    assert [(row["function"], row["line"]) for row in frames[:4]] == [
+        ("inlined", LINES["A"]),
+        ("launch", LINES["B"]),
+        ("plain", LINES["C"]),
+        ("main", LINES["D"]),
+    ]
+    assert {(row["file"], row["module"]) for row in frames[:4]} == {
+        (str(SOURCE), str(program(node, "call_shapes")))
+    }
+    assert frames[-1]["function"] == "_start"
+    [wait] = node.listing("report", "waits")
+    assert (wait["line"], wait["call"]) == (f"workloads/{SOURCE.name}:{LINES['E']}", "cuCtxSynchronize")
+    assert count(node, "losses") == count(node, "diagnostics", "message LIKE '%stack%'") == 0
+
+
+def test_awkward_frames_are_followed_or_else_the_stack_says_that_it_is_cut(node):
+    whole = ["realigned", "thread", "generated"]
+    shapes(node, *whole, "coroutine", "deep", "lying", "lying_coroutine")
+    stacks = functions(node)
+    assert stacks["realigned"][2:5] == ["plain", "realigned", "main"]
+    assert stacks["thread"][2:4] == ["plain", "in_thread"]
+    assert stacks["generated"][2:5] == ["plain", "native", "through_generated_code"]
+    assert not any("cut" in stacks[name] for name in whole) and "main" in stacks["generated"]
+    assert stacks["coroutine"][:3] == ["inlined", "launch", "plain"]
+    assert stacks["deep"] == ["inlined", "launch", *["descend"] * 255, "cut"]
+    for name in ("lying", "lying_coroutine"):
+        assert stacks[name][2:] == ["plain", "native", "cut"]
+
+
+def test_a_library_at_the_address_of_one_that_was_unloaded_has_its_own_names(node, daemon):
+    one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
+    job = waiting(node, one, "wait", two)
+    # It is noticed when the library's thread next looks, which is also when kernels are delivered.
+    wait_until(lambda: count(node, "stacks", "function = 'caller_one'", "--session", 1), "it looks")
+    finish(job)
+    stacks = functions(node)
+    assert (stacks[one.name][3], stacks[two.name][3]) == ("caller_one", "caller_two")
+
+
+@pytest.mark.parametrize("replacement", [None, "libcaller_two.so"])
+def test_a_file_that_has_changed_gives_no_names_and_says_why(node, replacement):
+    library = Path(shutil.copy(program(node, "libcaller_one.so"), node.directory))
+    job = waiting(node, library, env={"WAIT_WHEN_LOADED": "1"})
+    library.unlink()
+    if replacement:
+        shutil.copy(program(node, replacement), library)
+    finish(job)
+    assert functions(node)[library.name][2:6] == ["plain", "native", "native", "through_library"]
+    why = "has been replaced" if replacement else "No such file"
+    assert re.search(f"frames in {library} have no names: .*{why}", node.diagnostics())
+
+
+def test_a_stripped_program_gives_addresses_that_addr2line_takes(node):
+    node.run("strip", "-o", "stripped", program(node, "call_shapes"))
+    node.ctl("run", "--stacks", "./stripped", "plain")
+    frame = node.listing("sql", FRAMES)[1]
+    assert (frame["function"], frame["module"]) == (None, str(node.directory / "stripped"))
+    found = node.run("addr2line", "-e", program(node, "call_shapes"), f"{frame['address']:x}")
+    assert found.stdout.split()[0] == f"{SOURCE}:{LINES['C']}"
+
+
+def test_without_debug_information_work_goes_to_a_function(node):
+    node.run("strip", "--strip-debug", "-o", "bare", program(node, "call_shapes"))
+    node.ctl("run", "--stacks", "./bare", "plain")
+    [row] = node.listing("report", "lines")
+    assert (Path(row["line"]).name, row["function"]) == ("bare", "launch")
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's runtime needs /proc and its own files")
+def test_a_file_that_only_the_process_can_see_is_named_by_a_confined_child(node, users):
+    node.start_daemon()
+    (hidden := node.directory / "hidden").mkdir()
+    script = f'mount -t tmpfs none {hidden} && cp "$0" {hidden} && exec {hidden}/call_shapes "$@"'
+    if node.run("unshare", "--mount", "true", status=None).returncode:
+        pytest.skip("no mount namespace can be made here")
+    job = waiting(node, "plain", "wait", prefix=["unshare", "--mount", "sh", "-c", script])
+    wait_until(lambda: count(node, "stacks", "function = 'plain'"), "names show while it records")
+    assert not list(hidden.iterdir())
+    [child] = symbol_children(node)
+    status = Path(f"/proc/{child}/status").read_text()
+    assert "Uid:\t65534" in status and "Seccomp:\t2" in status
+    finish(job)
+    assert symbol_children(node) == []
+
+
+def symbol_children(node):
+    lists = Path(f"/proc/{node.daemon.pid}/task").glob("*/children")
+    pids = [int(pid) for path in lists for pid in path.read_text().split()]
+    return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "gpud-symbols\n"]
+
+
+def test_the_session_outlives_the_child_that_names_frames(node, daemon):
+    job = waiting(node, "plain", "wait", "realigned")
+    wait_until(lambda: count(node, "stacks", "function = 'plain'"), "it has named some")
+    os.kill(*symbol_children(node), signal.SIGKILL)
+    assert "child that reads symbols failed" in finish(job)
+    assert functions(node)["realigned"][2:4] == ["plain", "native"]
+    assert node.value("SELECT state FROM session") == "complete"
+
+
+def test_sessions_with_and_without_stacks_follow_each_other_and_leave_nothing_open(node, daemon):
+    puppet = Puppet(node, "init;kernel k;sync")
+    for options, stacked in ((["--stacks"], 1), ([], 0), (["--stacks"], 1)):
+        node.ctl("start", *options, puppet.pid)
+        puppet.do("kernel k;sync")
+        node.ctl("stop", puppet.pid)
+        assert count(node, "launch_stacks") == count(node, "sync_stacks") == stacked
+        assert count(node, "stacks", "function = 'main'") == 2 * stacked
+        links = [os.readlink(path) for path in Path(f"/proc/{puppet.pid}/fd").iterdir()]
+        assert not any(link.endswith("/mem") for link in links)
+    puppet.finish()
+
+
+def test_cpp_and_rust_names_are_demangled(node):
+    names = {
+        "_ZN5model5layer7forward17h0123456789abcdefE": ("model::layer::forward", "forward"),
+        "_RNvNtCs1234_7mycrate3gpu5saxpy": ("mycrate::gpu::saxpy", "saxpy"),
+        "_RINvCs1234_7mycrate6reducefEB2_": ("mycrate::reduce::<f32>", "reduce"),
+        "_ZN5model5scaleEPfi": ("model::scale(float*, int)", "scale"),
+    }
+    trace(node, "init;" + ";".join(f"kernel {name}" for name in names) + ";sync")
+    rows = node.sql("SELECT mangled_name, name, short_name FROM kernels")
+    assert {row[0]: row[1:] for row in rows} == names

@@ -1,0 +1,98 @@
+"""Python frames, against what each interpreter itself says that they are."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from harness import ROOT, SANITIZED, read_line
+from programs import READERS, find_program
+from puppet import count
+
+SCRIPT = ROOT / "tests/workloads/python_shapes.py"
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
+FRAMES = """SELECT k.name, k.correlation_id, function, file, line, kind
+    FROM kernels k JOIN launch_stacks USING (process_id, correlation_id) JOIN stacks USING (stack_id)
+    WHERE kind != 'native' ORDER BY k.correlation_id, depth"""
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="Python is not built with a sanitizer")
+
+
+def python(version):
+    return find_program("pythons", READERS / f"python{version}/bin/python3")
+
+
+def check_stacks(node, output):
+    """Python reports from `launch`, which then calls `run_kernel` on the same line."""
+    told = [json.loads(line) for line in output.splitlines()]
+    found = {}
+    for name, launch, *frame, _ in node.sql(FRAMES):
+        found.setdefault(launch, [name, []])[1].append(frame)
+    assert [[name, frames[1:]] for name, frames in found.values()] == told
+    assert told and count(node, "losses") == count(node, "diagnostics", "message LIKE '%stack%'") == 0
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_frames_are_those_of_pythons_own_traceback(node, version):
+    shapes = ["classes", "generators", "threads", "generated", "native_thread"]
+    check_stacks(node, node.ctl("run", "--stacks", python(version), SCRIPT, *shapes).stdout)
+
+    lines = enumerate(SCRIPT.read_text().splitlines(), 1)
+    [joins] = [number for number, text in lines if text.endswith("# joins")]
+    borrowed = "SELECT function, line FROM stacks WHERE attribution = 'main_thread' AND depth < 99"
+    assert node.sql(borrowed)[0] == ("native_thread", joins)
+
+
+def test_an_unprepared_process_gets_frames_that_were_entered_before_the_attach(node, daemon):
+    job = node.spawn(sys.executable, SCRIPT, "wait", "classes", "wait")
+    assert read_line(job) == "ready"
+    node.ctl("start", "--stacks", job.pid)
+    job.stdin.write(b"\n")
+    lines = list(iter(lambda: read_line(job), "ready"))
+    node.ctl("stop", job.pid)
+    check_stacks(node, "\n".join(lines))
+
+
+def test_a_very_deep_stack_keeps_its_inner_frames_and_says_that_it_is_cut(node):
+    node.ctl("run", "--stacks", sys.executable, SCRIPT, "deep")
+    assert [row[2] or row[5] for row in node.sql(FRAMES)[2:]] == [*["deep"] * 254, "cut"]
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.14t"])
+def test_threads_that_launch_while_the_interpreter_ends_do_no_harm(node, daemon, version):
+    for _ in range(int(os.environ.get("GPUD_KILLS", 20)) // 2):
+        node.ctl("run", "-q", "--stacks", python(version), SCRIPT, "daemons")
+    assert count(node, "stacks", "function = 'daemons.<locals>.forever'") > 200
+
+
+STRANGER = """
+#include <stdint.h>
+const unsigned long Py_Version = VERSION;
+uintptr_t _PyRuntime[64];
+int Py_IsInitialized(void) { return 1; }
+void *PyGILState_GetThisThreadState(void) {
+    for (int i = 0; i < 64; i++) _PyRuntime[i] = POINTER;
+    return _PyRuntime;
+}
+void call(void (*back)(void)) { back(); back(); }
+"""
+
+
+@pytest.mark.parametrize(
+    ("version", "pointer", "name"),
+    [
+        ("0x030f0000", "0", "Python 3.15"),
+        ("0x030d0000", "0xdeadbeef000", "this build of Python"),
+        ("0x030c0000", "(uintptr_t)_PyRuntime", "this build of Python"),
+    ],
+)
+def test_an_unknown_interpreter_gets_native_frames_and_a_warning(node, version, pointer, name):
+    defines = [f"-DVERSION={version}", f"-DPOINTER={pointer}"]
+    node.run("cc", "-shared", "-fPIC", "-o", "odd.so", *defines, "-xc", "-", input=STRANGER)
+    shapes = node.build / "workloads/call_shapes"
+    result = node.ctl("run", "--stacks", shapes, Path(node.directory, "odd.so"))
+    assert f"stacks have only native frames for {name}" in result.stderr
+    assert count(node, "stacks", "function = 'call'") == 2
+    assert count(node, "stacks", "function = 'main'") == 3
+    assert count(node, "stacks", "kind != 'native'") == 0
