@@ -13,6 +13,10 @@
 /* Added to under client_lock. A module is complete before `count` takes it in. */
 static struct module modules[MAX_STACK_MODULES];
 static _Atomic uint32_t count;
+/* Likewise those whose files are wanted, in order. */
+static bool is_wanted[MAX_STACK_MODULES];
+static const struct module *wanted[MAX_STACK_MODULES];
+static _Atomic uint32_t wanted_count;
 static _Atomic uint32_t handed;
 static char program_path[sizeof(modules->path)];
 
@@ -20,13 +24,14 @@ static char program_path[sizeof(modules->path)];
 static void wait_at_exit(void) {
     BORROW_THREAD();
     for (int64_t deadline_ns = monotonic_ns() + EXIT_PATIENCE_NS;
-         client.pool && handed < count && monotonic_ns() < deadline_ns;)
+         client.pool && handed < wanted_count && monotonic_ns() < deadline_ns;)
         nap_ns(NS_PER_MS);
 }
 
 void module_list_reset(void) {
     static bool waits_at_exit;
-    count = handed = 0;
+    count = wanted_count = handed = 0;
+    memset(is_wanted, 0, sizeof(is_wanted));
     if (!waits_at_exit)
         waits_at_exit = atexit(wait_at_exit) == 0;
     ssize_t length = readlink(OWN_PROGRAM, program_path, sizeof(program_path) - 1);
@@ -71,11 +76,11 @@ static void describe(const struct dl_phdr_info *object, struct module *module) {
 
 // NOLINTEND(performance-no-int-to-ptr)
 
-static const struct module *find(const struct module *wanted) {
+static const struct module *find(const struct module *met) {
     for (const struct module *module = modules; module < modules + count; module++)
-        if (module->bias == wanted->bias && module->heading_hash == wanted->heading_hash &&
-            !memcmp(module->build_id, wanted->build_id, sizeof(module->build_id)) &&
-            strcmp(module->path, wanted->path) == 0)
+        if (module->bias == met->bias && module->heading_hash == met->heading_hash &&
+            !memcmp(module->build_id, met->build_id, sizeof(module->build_id)) &&
+            strcmp(module->path, met->path) == 0)
             return module;
     return NULL;
 }
@@ -101,7 +106,14 @@ const struct module *module_list_note(const struct dl_phdr_info *object) {
     return known;
 }
 
-const struct module *module_list_get(uint32_t number) {
+const struct module *module_list_want(uint32_t number) {
+    client_lock();
+    if (!is_wanted[number - 1]) {
+        is_wanted[number - 1] = true;
+        wanted[wanted_count] = &modules[number - 1];
+        wanted_count++;
+    }
+    client_unlock();
     return &modules[number - 1];
 }
 
@@ -130,13 +142,11 @@ static int open_file(const struct module *module) {
 }
 
 void module_list_hand_over(void (*send)(uint32_t module, int fd)) {
-    for (; handed < count; handed++) {
-        const struct module *module = &modules[handed];
+    for (; handed < wanted_count; handed++) {
         /* Here too, since an exit waits only for this. */
         interpreter_report();
-        /* The driver's frames are left out of stacks. */
-        AUTO_CLOSE int fd = module->role == ROLE_DRIVER ? -1 : open_file(module);
+        AUTO_CLOSE int fd = open_file(wanted[handed]);
         if (fd >= 0)
-            send(module->number, fd);
+            send(wanted[handed]->number, fd);
     }
 }

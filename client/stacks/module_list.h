@@ -30,8 +30,8 @@ struct module {
 void module_list_reset(void);
 /* For a visitor of loaded_visit. Returns NULL if there are too many. */
 const struct module *module_list_note(const struct dl_phdr_info *object);
-/* For a number that module_list_note gave. */
-const struct module *module_list_get(uint32_t number);
+/* For a number that module_list_note gave, once that is in a stack that is sent. */
+const struct module *module_list_want(uint32_t number);
 
-/* For the library's thread: lends `send` the file of each that is new. */
+/* For the library's thread: lends `send` the file of each that is newly wanted. */
 void module_list_hand_over(void (*send)(uint32_t module, int fd));

@@ -109,7 +109,7 @@ static uint32_t send_cut(struct recorder *recorder, struct stacker *stacker, siz
 
 static uint32_t send_native(struct recorder *recorder, struct stacker *stacker, size_t index) {
     const struct native_frame *frame = &stacker->native.frames[index];
-    const struct module *module = frame->module ? module_list_get(frame->module) : NULL;
+    const struct module *module = frame->module ? module_list_want(frame->module) : NULL;
     struct text path = text_of(module ? module->path : NULL);
     struct record_place place = {.kind = PLACE_NATIVE,
                                  .module = frame->module,

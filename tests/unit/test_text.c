@@ -57,6 +57,25 @@ static void kernels_get_their_written_and_their_short_names(void **state) {
     }
 }
 
+static void a_frame_keeps_its_namespaces_and_loses_its_arguments(void **state) {
+    static const char *const cases[][2] = {
+        {"main", "main"},
+        {"_ZN2at6native10gpu_kernelINS0_3AddIfEEEEvRKT_", "at::native::gpu_kernel"},
+        {"_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back"},
+        {"_ZN1aIiElsEi", "a::operator<<"},
+        {"_ZN1aIiEptEv", "a::operator->"},
+        {"_ZZN1a1fIiEEvvENKUlvE_clEv", "a::f()::{lambda()#1}::operator()"},
+        {"_RINvCs1234_7mycrate6reducefEB2_", "mycrate::reduce"},
+        {"_ZN44_$LT$a..Net$LT$T$GT$$u20$as$u20$a..Layer$GT$7forward17h0123456789abcdefE",
+         "<a::Net as a::Layer>::forward"},
+    };
+    static char name[DEMANGLED_MAX_BYTES];
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        demangle_frame(cases[i][0], name);
+        assert_string_equal(name, cases[i][1]);
+    }
+}
+
 static void a_long_name_is_demangled_and_an_explosive_one_is_left_alone(void **state) {
     static struct demangled out;
     char name[2048] = "_Z4wide1500";
@@ -96,6 +115,7 @@ int main(void) {
         cmocka_unit_test(invalid_utf8_is_replaced_byte_by_byte),
         cmocka_unit_test(units_are_read_as_people_write_them_and_never_guessed),
         cmocka_unit_test(kernels_get_their_written_and_their_short_names),
+        cmocka_unit_test(a_frame_keeps_its_namespaces_and_loses_its_arguments),
         cmocka_unit_test(a_long_name_is_demangled_and_an_explosive_one_is_left_alone),
         cmocka_unit_test(jobs_pods_and_containers_come_from_the_cgroup),
     };
