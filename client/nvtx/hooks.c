@@ -2,6 +2,7 @@
 
 #include "client.h"
 #include "cupti/stream_names.h"
+#include "guards.h"
 #include "labels.h"
 #include "nccl.h"
 
@@ -272,6 +273,8 @@ struct hook {
     { NVTX_CB_MODULE_##MODULE, NVTX_CBID_##MODULE##_##Name, (NvtxFunctionPointer)(function) }
 #define PAYLOAD_HOOK(Name, function) \
     { NVTX_EXT_PAYLOAD_MODULEID, NVTX3EXT_CBID_nvtx##Name, (NvtxFunctionPointer)(function) }
+#define GUARDS_HOOK(SLOT, function) \
+    { GUARDS_MODULE, GUARDS_##SLOT, (NvtxFunctionPointer)(function) }
 
 static const struct hook hooks[] = {
     HOOK(CORE, MarkEx, mark_ex),
@@ -305,6 +308,11 @@ static const struct hook hooks[] = {
     HOOK(CUDA, NameCuStreamW, name_stream_w),
     HOOK(CUDART, NameCudaStreamA, name_stream_a),
     HOOK(CUDART, NameCudaStreamW, name_stream_w),
+    GUARDS_HOOK(IS_RECORDING, guards_is_recording),
+    GUARDS_HOOK(OPEN, guards_open),
+    GUARDS_HOOK(CLOSE, guards_close),
+    GUARDS_HOOK(MARK, guards_mark),
+    GUARDS_HOOK(COUNTER, guards_counter),
 };
 
 static const struct hook payload_hooks[] = {
