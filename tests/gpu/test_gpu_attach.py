@@ -54,7 +54,7 @@ def test_frameworks(node, torch, mode):
     trace_two_seconds(node, job, job.pid, mode, ranges=mode not in ("jax", "cupy", "triton"))
 
 
-def test_a_container_is_given_the_library_and_cupti(node, workload):
+def test_a_container_is_given_the_library_and_cupti(node, workload, any_cupti):
     node.start_daemon()
     (root := node.directory / "root").mkdir()
     shutil.copy(workload, root / "job")
@@ -172,7 +172,7 @@ def test_a_profiler_that_starts_in_mid_session_takes_nothing_in_silence(node, to
     finish_job(job)
 
 
-def test_nsys_is_named(node, workload):
+def test_nsys_is_named(node, workload, any_cupti):
     nsys = os.environ.get("NSYS") or shutil.which("nsys")
     if not nsys:
         pytest.skip("no nsys on the PATH, and NSYS is not set")

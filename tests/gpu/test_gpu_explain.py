@@ -3,13 +3,12 @@
 import csv
 import json
 import re
-import shutil
 import statistics
-import subprocess
 import time
 
 import pytest
-from harness import BUILD, ROOT, wait_until
+from builds import programs
+from harness import ROOT, wait_until
 from jobs import FRAMEWORKS, ask, finish_job, keep, launch, wait_for_release
 
 WORKLOADS = ROOT / "tests/workloads"
@@ -26,15 +25,7 @@ def line_of(file, comment):
 
 @pytest.fixture(scope="module")
 def built(gpu):
-    if not shutil.which("nvcc"):
-        pytest.skip("nvcc is not on the PATH")
-    nvcc = ["nvcc", "-O2", "-std=c++17", "-arch=native", "-lineinfo", f"-I{ROOT}/client/include"]
-    programs = {name: [WORKLOADS / f"{name}.cu"] for name in ("kernel_faults", "device_ranges")}
-    programs["no_device_ranges"] = [*programs["device_ranges"], "-DGPUD_NO_DEVICE_RANGES"]
-    programs["lifetimes"] = [WORKLOADS / "lifetimes.cu", "-lcuda"]
-    builds = [subprocess.Popen([*nvcc, "-o", BUILD / name, *programs[name]]) for name in programs]
-    assert [build.wait() for build in builds] == [0] * len(builds)
-    return BUILD
+    return programs("kernel_faults", "device_ranges", "no_device_ranges", "lifetimes")
 
 
 def explain(node, *words):

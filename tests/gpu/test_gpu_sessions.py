@@ -98,8 +98,10 @@ def test_the_job_outlives_a_killed_daemon(node, workload):
 
 @pytest.mark.parametrize("in_pytorch", [False, True])
 def test_whole_graphs_are_timed_in_this_session_and_in_later_ones(
-    node, workload, torch, in_pytorch
+    node, workload, request, in_pytorch
 ):
+    if in_pytorch:
+        request.getfixturevalue("torch")
     node.start_daemon()
     script = ROOT / "tests/workloads/replay_torch.py"
     command = ["python3", script] if in_pytorch else [workload, "replay", 4, "capture"]
