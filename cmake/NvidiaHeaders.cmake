@@ -1,7 +1,8 @@
 # NVIDIA's headers, as the target dep::nvidia. No NVIDIA library is ever linked.
 #
-# They come from a CUDA 13 Toolkit if there is one, and otherwise from NVIDIA's own wheels, which
-# are unpacked under the build tree. Headers of CUDA 13 describe CUDA 12's records too.
+# They come from a CUDA 13.0 Toolkit if there is one, and otherwise from NVIDIA's own wheels, which
+# are unpacked under the build tree. These describe CUDA 12's records too. Later headers are only a
+# last resort: their parameter structs are longer, and an older CUPTI refuses those.
 
 set(GPUD_NVIDIA_DIR ${PROJECT_BINARY_DIR}/nvidia CACHE PATH "Where NVIDIA's wheels are unpacked")
 set(GPUD_CUDA_ROOTS "$ENV{CUDA_HOME};$ENV{CUDA_PATH};/usr/local/cuda" CACHE STRING
@@ -9,11 +10,14 @@ set(GPUD_CUDA_ROOTS "$ENV{CUDA_HOME};$ENV{CUDA_PATH};/usr/local/cuda" CACHE STRI
 set(wheel_include ${GPUD_NVIDIA_DIR}/nvidia/cu13/include)
 
 set(nvidia_includes "")
+set(later_includes "")
 foreach(root IN LISTS GPUD_CUDA_ROOTS)
   if(root AND NOT nvidia_includes AND EXISTS ${root}/include/cuda.h)
     file(STRINGS ${root}/include/cuda.h version REGEX "^#define CUDA_VERSION 13[0-9][0-9][0-9]")
-    if(version)
+    if(version MATCHES " 1300[0-9]")
       set(nvidia_includes ${root}/include ${root}/extras/CUPTI/include)
+    elseif(version AND NOT later_includes)
+      set(later_includes ${root}/include ${root}/extras/CUPTI/include)
     endif()
   endif()
 endforeach()
@@ -46,9 +50,13 @@ if(missing_wheels)
     COMMAND python3 -m pip download --quiet --disable-pip-version-check --no-deps
       --only-binary=:all: --dest ${downloads} ${missing_wheels}
     RESULT_VARIABLE failed)
-  if(failed)
+  if(failed AND later_includes)
+    message(WARNING "pip could not fetch ${shown}, so the headers are those of a later Toolkit. "
+      "Counters will then need a CUPTI that is at least as new as that.")
+    list(APPEND nvidia_includes ${later_includes})
+  elseif(failed)
     message(FATAL_ERROR "pip could not fetch ${shown}. Run scripts/setup to install pip, or "
-      "install the CUDA 13 Toolkit and set CUDA_HOME.")
+      "install the CUDA 13.0 Toolkit and set CUDA_HOME.")
   endif()
   file(GLOB wheels ${downloads}/*.whl)
   foreach(wheel IN LISTS wheels)
