@@ -21,7 +21,8 @@ static uint8_t device_number(uint32_t id) {
     return (uint8_t)MIN(id, UNKNOWN_DEVICE);
 }
 
-/* The readers use CUDA 12.0's structs. Later ones, up to 13.5, only add fields at the end. */
+/* The readers use CUDA 12.0's structs. Later ones, up to 13.5, only add fields at the end, as
+ * tests/languages/test_cupti_abi.py checks. */
 #define READ_WORK(out, TYPE, from)                                     \
     do {                                                               \
         (out)->record.work.type = (TYPE);                              \
