@@ -143,9 +143,11 @@ static uint64_t record(enum action action, struct call *call) {
     static uint64_t name parameters {      \
         return RECORD(START, __VA_ARGS__); \
     }
-#define END_HOOK(name, parameters, ...) \
-    static void name parameters {       \
-        (void)RECORD(END, __VA_ARGS__); \
+/* Outside a session too, a ticket's place must be given back. */
+#define END_HOOK(name, parameters, ...)  \
+    static void name parameters {        \
+        id = registry_redeem_handle(id); \
+        (void)RECORD(END, __VA_ARGS__);  \
     }
 
 /* The commonest calls have code of their own, which knows what is not there. */
@@ -201,6 +203,10 @@ static int pop(void) {
     return domain_pop(NULL);
 }
 
+static uint64_t start_a(const char *name) {
+    return registry_shorten_handle(RECORD(START, .narrow = name));
+}
+
 typedef const nvtxEventAttributes_t *attributes_t;
 typedef const nvtxPayloadData_t *payloads_t;
 
@@ -216,7 +222,6 @@ STACK_HOOK(PUSH, push_payload, (struct domain *d, payloads_t p, size_t n), d, .p
 
 STACK_HOOK(POP, pop_payload, (struct domain *d, payloads_t p, size_t n), d, .payloads = p, n)
 
-START_HOOK(start_a, (const char *s), .narrow = s)
 START_HOOK(start_w, (const wchar_t *s), .wide = s)
 START_HOOK(start_ex, (attributes_t a), .attributes = a)
 START_HOOK(domain_start, (struct domain *d, attributes_t a), d, .attributes = a)

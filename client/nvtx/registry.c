@@ -9,6 +9,13 @@
 #define STRING_BUCKETS 4096
 #define MAX_REGISTERED_BYTES (16 << 20)
 
+/* A ticket has this bit and none above, so it is positive as an int. */
+#define TICKET_BIT (1U << 30)
+#define TICKET_PLACES 4096
+#define TICKET_PROBES 32
+/* Odd, so that every place has its turn, and large, to step past a run of ranges that stay open. */
+#define TICKET_STRIDE 521
+
 struct string {
     struct string *next;
     struct text text;
@@ -135,4 +142,34 @@ void registry_name_category(struct domain *domain, uint32_t category, const stru
 const struct text *registry_category_name(const struct domain *domain, uint32_t category) {
     const struct category *entry = find_category(domain, category);
     return entry ? entry->name : NULL;
+}
+
+/* Numbers go on from one session to the next, so an old ticket cannot end a new range. */
+static struct ticket {
+    _Atomic uint32_t number; /* 0 while the place is vacant */
+    _Atomic uint64_t handle;
+} tickets[TICKET_PLACES];
+
+uint64_t registry_shorten_handle(uint64_t handle) {
+    static _Atomic uint32_t last;
+    for (int probe = 0; handle && probe < TICKET_PROBES; probe++) {
+        uint32_t number = atomic_fetch_add(&last, TICKET_STRIDE) % TICKET_BIT | TICKET_BIT;
+        struct ticket *ticket = &tickets[number % TICKET_PLACES];
+        uint32_t vacant = 0;
+        if (atomic_compare_exchange_strong(&ticket->number, &vacant, number)) {
+            /* Relaxed: another thread can learn the number only from the application. */
+            atomic_store_explicit(&ticket->handle, handle, memory_order_relaxed);
+            return number;
+        }
+    }
+    return handle;
+}
+
+uint64_t registry_redeem_handle(uint64_t id) {
+    if (id / TICKET_BIT != 1)
+        return id;
+    struct ticket *ticket = &tickets[id % TICKET_PLACES];
+    uint64_t handle = ticket->handle;
+    uint32_t number = (uint32_t)id;
+    return atomic_compare_exchange_strong(&ticket->number, &number, 0) ? handle : 0;
 }

@@ -21,3 +21,9 @@ const struct text *registry_text(const void *handle);
 
 void registry_name_category(struct domain *domain, uint32_t category, const struct text *name);
 const struct text *registry_category_name(const struct domain *domain, uint32_t category);
+
+/* A start/end range's handle, in a form that survives being kept in an int, as Rust's nvtx crate
+ * keeps it. With thousands open at once, or for 0, it is the handle itself. */
+uint64_t registry_shorten_handle(uint64_t handle);
+/* Takes either form, and a short one only once. */
+uint64_t registry_redeem_handle(uint64_t id);
