@@ -46,6 +46,16 @@ static enum {
 static const char other_tool[] =
     "another tool takes them in this process (see its NVTX_INJECTION64_PATH)";
 
+/* Bindings that ask once whether there is a tool, and keep the answer where we cannot reach it. */
+#define PREPARE "; start the job with gpuctl run --idle"
+static const struct {
+    const char *in_path;
+    const char *lack;
+} sleepers[] = {
+    {"/nvtx/_lib/lib.", "Python's nvtx package switches itself off when it finds no tool" PREPARE},
+    {"/libjulia_nvtx_callbacks.", "NVTX.jl's macros are off unless NVTX.activate() ran" PREPARE},
+};
+
 static unsigned long long loads_seen;
 static int64_t next_look_ns;
 static int64_t repeat_at_ns; /* or 0 */
@@ -56,6 +66,8 @@ struct look {
     size_t wanted; /* which object, in load order */
     size_t passed;
     bool in_nccl;
+    const void *shared_function; /* one of libnvToolsExt's, or NULL */
+    bool shared_has_copy;
     int pagemap;
     int memory;
     const char *lack; /* why ranges may be missing */
@@ -146,8 +158,10 @@ static void scan(const struct dl_phdr_info *object, uintptr_t from, uintptr_t to
         // NOLINTNEXTLINE(performance-no-int-to-ptr): program headers give numbers
         struct copy *copy = (struct copy *)(from + at);
         if (copy && has_signature(object, (const struct copy *)(page + at)) &&
-            is_copy(object, copy))
+            is_copy(object, copy)) {
             revive(copy, look);
+            look->shared_has_copy |= is_in_segment(object, look->shared_function, PF_X);
+        }
     }
 }
 
@@ -175,6 +189,9 @@ static int scan_wanted_object(struct dl_phdr_info *object, size_t size, void *co
     if (look->passed++ != look->wanted)
         return 0;
     look->in_nccl = strncmp(basename(object->dlpi_name), "libnccl.so", strlen("libnccl.so")) == 0;
+    for (size_t i = 0; i < ARRAY_SIZE(sleepers) && !look->lack; i++)
+        if (strstr(object->dlpi_name, sleepers[i].in_path))
+            look->lack = sleepers[i].lack;
     const ElfW(Phdr) *end = object->dlpi_phdr + object->dlpi_phnum;
     uintptr_t read_only_end = 0;
     for (const ElfW(Phdr) *s = object->dlpi_phdr; s < end; s++)
@@ -222,27 +239,23 @@ static int find_old_tables(struct dl_phdr_info *object, size_t size, void *conte
     return 1;
 }
 
-/* NVTX 2 is a shared library, which older PyTorch and CuPy use. It is kept loaded from here on. */
-static void revive_shared_library(struct look *look) {
+/* NVTX 2 is a shared library, which older PyTorch and CuPy use. Julia's has its name, but is a copy
+ * of NVTX 3. Either is kept loaded from here on. */
+static const struct old_search *find_shared_library(void) {
     static struct old_search search;
     char path[PATH_MAX];
-    if (environment != NAMES_NO_TOOL || (!search.function && !loaded_find("libnvToolsExt", path)))
-        return;
-    if (!search.function) {
-        void *library = loaded_open(path, RTLD_LAZY | RTLD_NOLOAD);
-        void (*end_range)(uint64_t id) = library ? dlsym(library, "nvtxRangeEnd") : NULL;
-        if (!end_range)
-            return;
-        search.function = end_range;
-        loaded_visit(find_old_tables, &search);
-        /* Any call makes it settle. */
-        if (search.found)
-            end_range(0);
-    }
+    if (environment != NAMES_NO_TOOL || search.function || !loaded_find("libnvToolsExt", path))
+        return &search;
+    void *library = loaded_open(path, RTLD_LAZY | RTLD_NOLOAD);
+    void (*end_range)(uint64_t id) = library ? dlsym(library, "nvtxRangeEnd") : NULL;
+    if (!end_range)
+        return &search;
+    search.function = end_range;
+    loaded_visit(find_old_tables, &search);
+    /* Any call makes it settle. */
     if (search.found)
-        revive_settled(&search.found->callbacks, look);
-    else
-        look->lack = "gpud does not know this build of libnvToolsExt";
+        end_range(0);
+    return &search;
 }
 
 static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {
@@ -254,7 +267,8 @@ static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {
 static bool look_at_all(void) {
     AUTO_CLOSE int pagemap = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int memory = open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
-    struct look look = {.pagemap = pagemap, .memory = memory};
+    const struct old_search *shared = find_shared_library();
+    struct look look = {.shared_function = shared->function, .pagemap = pagemap, .memory = memory};
     if (memory < 0)
         look.lack = "the process cannot open its own /proc/self/mem, as when it is not dumpable";
     else if (environment == NAMES_ANOTHER_TOOL)
@@ -263,7 +277,10 @@ static bool look_at_all(void) {
     for (; memory >= 0 && loaded_visit(scan_wanted_object, &look); look.wanted++)
         look.passed = 0;
     look.in_nccl = false;
-    revive_shared_library(&look);
+    if (shared->found)
+        revive_settled(&shared->found->callbacks, &look);
+    else if (shared->function && !look.shared_has_copy && !look.lack)
+        look.lack = "gpud does not know this build of libnvToolsExt";
 
     if (look.lack && !told)
         recorder_diagnose(SEVERITY_WARNING, "NVTX ranges may be missing: %s", look.lack);
