@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-import rust
+import rustc
 from harness import BUILD, ROOT
 
 WORKLOADS = ROOT / "tests/workloads"
@@ -27,7 +27,7 @@ WITH_NVCC = {
     "lifetimes": [*INSPECTED, WORKLOADS / "lifetimes.cu", "-lcuda"],
     "driver_only": [WORKLOADS / "driver_only.c", "-cudart", "none", "-ldl"],
 }
-WITH_RUSTC = {"rust_kernel.ptx": rust.build_kernel, "rust_launcher": rust.build_launcher}
+WITH_RUSTC = {"rust_kernel.ptx": rustc.build_kernel, "rust_launcher": rustc.build_launcher}
 
 
 def build(output, architecture):

@@ -18,7 +18,7 @@ def find_tool(name):
 def for_device():
     """Options for nvptx64, whose `core` scripts/languages builds."""
     sysroot = LANGUAGES / "nvptx"
-    find_program("nvptx", sysroot / "built", installer="scripts/languages all")
+    find_program("nvptx", sysroot / "built", installer="scripts/languages nvptx")
     return ["--target=nvptx64-nvidia-cuda", "-Ctarget-cpu=sm_75", f"--sysroot={sysroot}", "-O"]
 
 
