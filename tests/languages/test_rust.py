@@ -143,6 +143,16 @@ def test_the_examples_run_what_must_not_compile_does_not_and_all_is_tidy(tmp_pat
         subprocess.run(command, cwd=crate, env=os.environ | {"CARGO_TARGET_DIR": "t"}, check=True)
 
 
+def test_clippy_can_report_a_guard_across_await_in_a_local_future(node, capfd, monkeypatch):
+    source = node.directory / "local.rs"
+    source.write_text('fn main() { drop(async { let _r = gpud::range!("r"); async {}.await }) }')
+    (node.directory / "clippy.toml").write_text('await-holding-invalid-types = ["gpud::Range"]')
+    monkeypatch.setenv("CLIPPY_CONF_DIR", str(node.directory))
+    with pytest.raises(subprocess.CalledProcessError):
+        rustc.build(source, node.directory / "local", compiler="clippy-driver")
+    assert "holding a disallowed type across an await point" in capfd.readouterr().err
+
+
 def test_a_kernel_has_the_variables_of_the_abi_and_its_events(node):
     ptx = rustc.build_kernel(node.directory / "kernel.ptx", compiler="clippy-driver").read_text()
     ranges = re.findall(r"\.global \.align 128 \.b8 \w*gpud_range_\w*\[16512\] = \{(.*)\}", ptx)
