@@ -20,6 +20,9 @@ endforeach()
 target_compile_definitions(puppet_linked PRIVATE LINKED)
 target_link_libraries(puppet_linked PRIVATE libgpud)
 
+add_executable(driver_only workloads/driver_only.c)
+target_link_libraries(driver_only PRIVATE dep::nvidia ${CMAKE_DL_LIBS})
+
 add_executable(nvtx_features workloads/nvtx_features.c)
 target_link_libraries(nvtx_features PRIVATE dep::nvidia ${CMAKE_DL_LIBS})
 

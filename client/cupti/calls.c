@@ -76,6 +76,7 @@ static const struct call_family {
     {"cuEventSynchronize", CALL_SYNC_EVENT},
     {"cuStreamWaitEvent", CALL_STREAM_WAIT, EFFECT_NONE, stream_of_wait},
     {"cuStreamBeginCapture", CALL_OTHER, EFFECT_BEGIN_CAPTURE},
+    {"cuStreamBeginRecapture", CALL_OTHER, EFFECT_BEGIN_CAPTURE},
     {"cuStreamEndCapture", CALL_OTHER, EFFECT_END_CAPTURE},
     {"cuProfilerStart", CALL_OTHER, EFFECT_PROFILER_START},
     {"cuProfilerStop", CALL_OTHER, EFFECT_PROFILER_STOP},

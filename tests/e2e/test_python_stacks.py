@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, SANITIZED, read_line
-from programs import READERS, find_program
+from programs import LANGUAGES, find_program
 from puppet import count
 
 SCRIPT = ROOT / "tests/workloads/python_shapes.py"
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(SANITIZED, reason="Python is not built with a sa
 
 
 def python(version):
-    return find_program("pythons", READERS / f"python{version}/bin/python3")
+    return find_program("pythons", LANGUAGES / f"python{version}/bin/python3")
 
 
 def check_stacks(node, output):

@@ -6,9 +6,10 @@ import torch
 
 
 def clip(model: torch.nn.Module, limit: float) -> None:
-    for weights in model.parameters():
-        if weights.grad.norm().item() > limit:
-            weights.grad *= limit / weights.grad.norm()
+    norm = sum(weights.grad.norm().item() ** 2 for weights in model.parameters()) ** 0.5
+    if norm > limit:
+        for weights in model.parameters():
+            weights.grad *= limit / norm
 
 
 def main() -> None:
