@@ -14,11 +14,13 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #define SEND_NS (100 * NS_PER_MS)
 #define RECONNECT_NS NS_PER_S
 #define SUPPLY_NS (3 * NS_PER_S)
+#define MOVE_NS (5 * NS_PER_S)
 #define MAX_DRAIN_MS 10000
 #define COMMAND_LINE_BYTES 4096
 
@@ -39,7 +41,16 @@ static Gpud__Message *put_aside; /* what came in place of a CuptiOffer */
 static __thread bool is_link_thread;
 
 static atomic_int handed_fd = -1;
+static atomic_int moving_fd = -1;
+static _Atomic pid_t greeted_pid; /* the daemon's, or 0 */
 static sem_t hurry;
+
+/* It is 0 for a peer in another PID namespace. */
+static pid_t peer_pid(int fd) {
+    struct ucred peer = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    return peer.pid;
+}
 
 /* Applications close descriptors that they did not open, and the number is then reused. */
 static bool socket_is_ours(void) {
@@ -57,6 +68,7 @@ static void forget_socket(void) {
     if (socket_is_ours())
         close(socket_fd);
     socket_fd = -1;
+    greeted_pid = 0;
 }
 
 static void disconnect(void) {
@@ -94,7 +106,10 @@ static int greet(int connected, bool joining) {
     hello.attached = attached;
     gpud__presence__init(&told);
     send_message(MESSAGE(HELLO, hello, &hello), -1);
-    return socket_fd < 0 ? -EPIPE : 0;
+    if (socket_fd < 0)
+        return -EPIPE;
+    greeted_pid = peer_pid(socket_fd);
+    return 0;
 }
 
 /* The helper waits for a NUL, or for the text of a refusal. */
@@ -109,6 +124,15 @@ static void adopt_handed_socket(void) {
         attached = true;
         greet(take_fd(&fd), false);
     }
+}
+
+static void adopt_moving_socket(void) {
+    AUTO_CLOSE int fd = atomic_exchange(&moving_fd, -1);
+    if (fd < 0 || session_id() || peer_pid(fd) == greeted_pid)
+        return;
+    disconnect();
+    ticket.session = 0;
+    greet(take_fd(&fd), false);
 }
 
 /* This is called from inside the session, so a failure must not end that. The next read sees it. */
@@ -254,6 +278,7 @@ static void *run(void *unused) {
     int64_t next_check_ns = monotonic_ns() + NS_PER_S;
     for (;;) {
         adopt_handed_socket();
+        adopt_moving_socket();
         int64_t now_ns = monotonic_ns();
         if (socket_fd < 0 && now_ns >= next_connect_ns) {
             connect_to_daemon();
@@ -314,6 +339,29 @@ void daemon_link_hand(int fd) {
     close_fd(&replaced);
 }
 
+int daemon_link_move(const char *socket_path) {
+    BORROW_THREAD();
+    struct endpoint wanted;
+    endpoint_resolve(&wanted, socket_path);
+    AUTO_CLOSE int fd = endpoint_connect(&wanted, MOVE_NS);
+    if (fd < 0)
+        return fd;
+    pid_t daemon = peer_pid(fd);
+    if (!daemon)
+        return -EXDEV;
+    if (daemon != greeted_pid) {
+        fd = atomic_exchange(&moving_fd, fd);
+        daemon_link_hurry();
+    }
+    for (int64_t deadline_ns = monotonic_ns() + MOVE_NS; daemon != greeted_pid; nap_ns(NS_PER_MS)) {
+        if (client.mode == CLIENT_RECORDING && daemon != greeted_pid)
+            return -EALREADY;
+        if (monotonic_ns() > deadline_ns)
+            return -ETIMEDOUT;
+    }
+    return 0;
+}
+
 void daemon_link_hurry(void) {
     sem_post(&hurry);
 }
@@ -328,5 +376,6 @@ void daemon_link_after_fork(void) {
     frame_reader_init(&reader, reader.max_bytes);
     put_aside = NULL;
     handed_fd = -1;
+    moving_fd = -1;
     attached = false;
 }

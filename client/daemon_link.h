@@ -10,6 +10,11 @@
 void daemon_link_start(void);
 /* Gives the thread a connected socket, to use in place of any other unless a session is on. */
 void daemon_link_hand(int fd);
+/* Returns 0 once the thread has greeted the daemon at `socket_path`, or for NULL the usual one.
+ * When that hangs up, it goes back to the usual one. Fails as endpoint_connect does, or with -EXDEV
+ * if the daemon is in another PID namespace, -EALREADY in another daemon's session, or -ETIMEDOUT.
+ */
+int daemon_link_move(const char *socket_path);
 /* Makes the thread look for a daemon now, if it has none. */
 void daemon_link_hurry(void);
 /* Valid after daemon_link_start. */

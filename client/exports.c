@@ -1,16 +1,18 @@
 /* Everything that libgpud.so exports: gpud.h, and the entry points that CUDA and NVTX look for in
- * the library named by CUDA_INJECTION64_PATH and NVTX_INJECTION64_PATH, and the one that an attach
- * calls. */
+ * the library named by CUDA_INJECTION64_PATH and NVTX_INJECTION64_PATH, the one that an attach
+ * calls, and the one with which the Python package chooses a daemon. */
 #include "gpud.h"
 
 #include "client.h"
 #include "copies.h"
 #include "cupti/collector.h"
+#include "daemon_link.h"
 #include "nvtx/hooks.h"
 #include "ranges.h"
 #include "request.h"
 
 void gpud_attach(int socket_fd);
+int gpud_connect(const char *socket_path);
 int InitializeInjection(void);
 int InitializeInjectionNvtx2(void *get_export_table);
 int InitializeInjectionNvtxExtension(void *module);
@@ -65,6 +67,32 @@ void gpud_counter(const char *name, double value) {
     } else if (mode == CLIENT_FORWARDING) {
         copies_owner()->counter(name, value);
     }
+}
+
+int gpud_is_recording(void) {
+    enum client_mode mode = client_mode();
+    return mode == CLIENT_FORWARDING ? copies_owner()->is_recording() : mode == CLIENT_RECORDING;
+}
+
+uint64_t gpud_task_range_start(const char *name, uint64_t parent) {
+    enum client_mode mode = client_mode();
+    if (mode == CLIENT_RECORDING)
+        return ranges_start_for_task(&(struct event){.name = text_of(name)}, parent);
+    return mode == CLIENT_FORWARDING ? copies_owner()->task_range_start(name, parent) : 0;
+}
+
+void gpud_task_range_use(uint64_t id, uintptr_t task, const uintptr_t *running) {
+    /* Idle too: a stop records launches for a while yet, and `running` may be about to go. */
+    if (client_mode() == CLIENT_FORWARDING)
+        copies_owner()->task_range_use(id, task, running);
+    else
+        ranges_use_for_task(id, task, running);
+}
+
+int gpud_connect(const char *socket_path) {
+    if (client_rouse() == CLIENT_FORWARDING)
+        return copies_owner()->connect(socket_path);
+    return daemon_link_move(socket_path);
 }
 
 int gpud_start(const struct gpud_options *options) {

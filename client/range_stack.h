@@ -19,12 +19,20 @@ struct started_range {
     uint32_t depth;
 };
 
+enum thread_purpose {
+    PURPOSE_UNKNOWN,
+    PURPOSE_BACKWARD, /* PyTorch's backward pass, for a caller that waits */
+    PURPOSE_OTHER
+};
+
 struct range_counts {
     uint32_t pushed;
     uint32_t too_deep; /* pushes beyond the stack, whose pops are still to come */
     uint32_t started;
     uint64_t next_id; /* ids are taken from the process's counter in blocks */
     uint64_t end_id;
+    const uintptr_t *running_task; /* the runtime's, or NULL */
+    enum thread_purpose purpose;
 };
 
 struct range_stack {

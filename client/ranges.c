@@ -1,5 +1,7 @@
 #include "ranges.h"
 
+#include <sys/prctl.h>
+
 #define ID_BLOCK 64
 #define LOST_RANGE UINT64_MAX
 
@@ -12,13 +14,28 @@
 #define PROBE_STRIDE 521
 #define GENERATION_SHIFT (ID_BITS + PLACE_BITS)
 
+/* A task's range needs no place, since its runtime says when it has ended. Its handle has its depth
+ * there, and this id if it is lost. */
+#define LOST_ID ID_MASK
+#define BUCKET_BITS 12
+#define BUCKET_TASKS 16
+
 /* All relaxed: each is a single value, and none guards other memory. */
 static _Atomic uint64_t open_handles[PLACES];
+/* Only tasks that are in a range. Untouched, and so free, in a process that has none. */
+static struct task_entry {
+    _Atomic uintptr_t task;
+    _Atomic uint64_t handle;
+} task_buckets[1 << BUCKET_BITS][BUCKET_TASKS];
 static atomic_bool told_of_unmatched_pop;
+static atomic_bool told_of_full_bucket;
 
 /* A cache line each, or threads that only read one would pay for the writes to another. */
 static struct {
     _Alignas(64) atomic_bool paused;
+    atomic_bool has_tasks;
+    _Atomic uintptr_t main_thread;
+    _Atomic(const uintptr_t *) main_running_task;
     _Alignas(64) _Atomic uint64_t next_block;
     _Alignas(64) _Atomic uint64_t main_pushed; /* an id, 0 or LOST_RANGE */
     _Atomic uint64_t main_started;             /* a handle or 0 */
@@ -27,7 +44,20 @@ static struct {
 #define LOAD(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define STORE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
+static void forget_tasks(void) {
+    for (size_t i = 0; i < ARRAY_SIZE(task_buckets); i++)
+        for (size_t j = 0; j < BUCKET_TASKS; j++)
+            if (LOAD(task_buckets[i][j].task))
+                STORE(task_buckets[i][j].task, 0);
+    STORE(shared.has_tasks, false);
+    STORE(shared.main_thread, 0);
+    STORE(shared.main_running_task, NULL);
+    STORE(told_of_full_bucket, false);
+}
+
 void ranges_reset(void) {
+    if (LOAD(shared.has_tasks))
+        forget_tasks();
     STORE(shared.next_block, 1);
     STORE(shared.main_pushed, 0);
     STORE(shared.main_started, 0);
@@ -93,15 +123,66 @@ INLINE void publish_if_main(struct recorder *recorder) {
     STORE(shared.main_started, innermost_started(recorder_ranges(recorder)));
 }
 
+static struct task_entry *bucket_of(uintptr_t task) {
+    return task_buckets[task * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BUCKET_BITS)];
+}
+
+static struct task_entry *find_task(uintptr_t task) {
+    struct task_entry *bucket = bucket_of(task);
+    for (size_t i = 0; task && i < BUCKET_TASKS; i++)
+        if (LOAD(bucket[i].task) == task)
+            return &bucket[i];
+    return NULL;
+}
+
+/* The range of the task that a thread is running, or failing that the one for all of the thread. */
+static uint64_t task_range(uintptr_t thread, const uintptr_t *running) {
+    struct task_entry *entry =
+        running ? find_task(__atomic_load_n(running, __ATOMIC_RELAXED)) : NULL;
+    entry = entry ? entry : find_task(thread);
+    return entry ? LOAD(entry->handle) : 0;
+}
+
+INLINE uint64_t own_task_range(const struct range_stack *stack) {
+    return LOAD(shared.has_tasks) ? task_range(pthread_self(), stack->count.running_task) : 0;
+}
+
+static bool runs_backward_pass(struct range_stack *stack) {
+    if (stack->count.purpose == PURPOSE_UNKNOWN) {
+        char name[16] = "";
+        prctl(PR_GET_NAME, name);
+        stack->count.purpose = strstr(name, "pt_autograd_") ? PURPOSE_BACKWARD : PURPOSE_OTHER;
+    }
+    return stack->count.purpose == PURPOSE_BACKWARD;
+}
+
+/* The main thread's running task counts only for a thread that it is waiting for. Any other may be
+ * working for a task that is suspended. */
+INLINE uint64_t main_task_range(struct range_stack *stack) {
+    if (!LOAD(shared.has_tasks))
+        return 0;
+    const uintptr_t *running = LOAD(shared.main_running_task);
+    return task_range(LOAD(shared.main_thread),
+                      running && runs_backward_pass(stack) ? running : NULL);
+}
+
+INLINE uint64_t id_of_task_range(uint64_t handle) {
+    return (handle & ID_MASK) == LOST_ID ? LOST_RANGE : handle & ID_MASK;
+}
+
 enum attribution ranges_attribute(struct recorder *recorder, uint64_t *range_id) {
     struct range_stack *stack = recorder_ranges(recorder);
     enum attribution attribution = ATTRIBUTION_THREAD;
     uint64_t id = MAX(innermost_push(stack), innermost_started(stack) & ID_MASK);
+    uint64_t of_task = id_of_task_range(own_task_range(stack));
+    id = MAX(id, of_task);
     if (!id && !recorder_is_main_thread(recorder)) {
         uint64_t started = LOAD(shared.main_started);
         uint64_t pushed = LOAD(shared.main_pushed);
         attribution = ATTRIBUTION_MAIN_THREAD;
         id = MAX(pushed, is_open(started) ? started & ID_MASK : 0);
+        of_task = id_of_task_range(main_task_range(stack));
+        id = MAX(id, of_task);
     }
     *range_id = id == LOST_RANGE ? 0 : id;
     return id == LOST_RANGE ? ATTRIBUTION_RANGE_LOST : id ? attribution : ATTRIBUTION_NONE;
@@ -157,8 +238,9 @@ INLINE void write_end(struct recorder *recorder, uint64_t id, const struct paylo
     recorder_publish(recorder);
 }
 
-/* `started` is a candidate for the parent, or NULL. */
-INLINE struct lineage new_range(struct range_stack *stack, const struct started_range *started) {
+/* `started` and `of_task` are candidates for the parent, or NULL and 0. */
+INLINE struct lineage new_range(struct range_stack *stack, const struct started_range *started,
+                                uint64_t of_task) {
     struct lineage range = {take_id(stack)};
     const struct pushed_range *pushed = latest_recorded_push(stack);
     if (pushed) {
@@ -168,6 +250,10 @@ INLINE struct lineage new_range(struct range_stack *stack, const struct started_
     if (started && (started->handle & ID_MASK) > range.parent_id) {
         range.parent_id = started->handle & ID_MASK;
         range.depth = started->depth + 1;
+    }
+    if ((of_task & ID_MASK) > range.parent_id && (of_task & ID_MASK) != LOST_ID) {
+        range.parent_id = of_task & ID_MASK;
+        range.depth = (of_task >> ID_BITS) % PLACES + 1;
     }
     return range;
 }
@@ -184,7 +270,8 @@ INLINE void push(const void *domain, const struct event *event) {
             pool_lose(recorder_pool(recorder), LOSS_RANGE, REASON_TOO_DEEP, 1);
     } else {
         struct lineage lineage =
-            wanted ? new_range(stack, latest_started(stack)) : (struct lineage){0};
+            wanted ? new_range(stack, latest_started(stack), own_task_range(stack))
+                   : (struct lineage){0};
         bool lost = wanted && !write_event(recorder, RECORD_RANGE_BEGIN, lineage, event);
         stack->pushed[stack->count.pushed++] =
             (struct pushed_range){domain, lost ? 0 : lineage.id, lineage.depth, lost};
@@ -236,6 +323,10 @@ static uint64_t generation_bits(const struct recorder *recorder) {
     return (uint64_t)recorder_generation(recorder) << GENERATION_SHIFT;
 }
 
+static bool is_of_this_session(const struct recorder *recorder, uint64_t handle) {
+    return !((handle ^ generation_bits(recorder)) >> GENERATION_SHIFT);
+}
+
 /* With thousands open at once there may be no place. The range is then recorded all the same, but
  * no launch is attributed to it. */
 static uint64_t open_handle(const struct recorder *recorder, uint64_t id) {
@@ -268,7 +359,7 @@ uint64_t ranges_start(const struct event *event) {
         return 0;
     /* Start/end ranges overlap freely, so one is never another's parent. */
     struct range_stack *stack = recorder_ranges(recorder);
-    struct lineage lineage = new_range(stack, NULL);
+    struct lineage lineage = new_range(stack, NULL, own_task_range(stack));
     if (!write_event(recorder, RECORD_RANGE_BEGIN, lineage, event))
         return 0;
     uint64_t handle = open_handle(recorder, lineage.id);
@@ -278,15 +369,84 @@ uint64_t ranges_start(const struct event *event) {
 }
 
 void ranges_end(uint64_t handle, const struct payload *payload) {
-    if (!(handle & ID_MASK))
+    if (!(handle & ID_MASK) || (handle & ID_MASK) == LOST_ID)
         return;
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_RANGE_END);
-    if (!recorder || (handle ^ generation_bits(recorder)) >> GENERATION_SHIFT)
+    if (!recorder || !is_of_this_session(recorder, handle))
         return;
     uint64_t expected = handle;
     atomic_compare_exchange_strong(place_of(handle), &expected, 0);
     write_end(recorder, handle & ID_MASK, payload);
     publish_if_main(recorder);
+}
+
+/* A task's range may be from another thread, and ranges inside it must still have larger ids. */
+static uint64_t take_in(struct recorder *recorder, uint64_t handle) {
+    struct range_counts *count = &recorder_ranges(recorder)->count;
+    if (!is_of_this_session(recorder, handle))
+        return 0;
+    if ((handle & ID_MASK) >= count->next_id && (handle & ID_MASK) != LOST_ID)
+        count->next_id = count->end_id;
+    return handle;
+}
+
+uint64_t ranges_start_for_task(const struct event *event, uint64_t parent) {
+    if (LOAD(shared.paused))
+        return 0;
+    AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_RANGE);
+    if (!recorder)
+        return 0;
+    struct range_stack *stack = recorder_ranges(recorder);
+    parent = take_in(recorder, parent);
+    struct lineage lineage =
+        new_range(stack, latest_started(stack), parent ? parent : own_task_range(stack));
+    bool written = write_event(recorder, RECORD_RANGE_BEGIN, lineage, event);
+    return generation_bits(recorder) | (uint64_t)MIN(lineage.depth, PLACES - 1) << ID_BITS |
+           (written ? lineage.id : LOST_ID);
+}
+
+static struct task_entry *add_task(uintptr_t task) {
+    struct task_entry *bucket = bucket_of(task);
+    if (!LOAD(shared.has_tasks))
+        STORE(shared.has_tasks, true);
+    for (size_t i = 0; i < BUCKET_TASKS; i++)
+        if (!LOAD(bucket[i].task) &&
+            atomic_compare_exchange_strong(&bucket[i].task, &(uintptr_t){0}, task))
+            return &bucket[i];
+    return NULL;
+}
+
+/* Returns false if there is no room. */
+static bool set_task_range(uintptr_t task, uint64_t handle) {
+    struct task_entry *entry = find_task(task);
+    if (!entry && handle)
+        entry = add_task(task);
+    if (!entry)
+        return !handle;
+    STORE(entry->handle, handle);
+    /* Release: whoever takes the entry next must not have its handle overwritten by ours. */
+    if (!handle)
+        atomic_store_explicit(&entry->task, 0, memory_order_release);
+    return true;
+}
+
+void ranges_use_for_task(uint64_t handle, uintptr_t task, const uintptr_t *running) {
+    struct recorder *recorder = recorder_enter(NOTHING_TO_LOSE);
+    if (!recorder)
+        return;
+    recorder_ranges(recorder)->count.running_task = running;
+    if (recorder_is_main_thread(recorder) &&
+        (!LOAD(shared.main_thread) || LOAD(shared.main_running_task) != running)) {
+        STORE(shared.has_tasks, true);
+        STORE(shared.main_thread, pthread_self());
+        STORE(shared.main_running_task, running);
+    }
+    bool had_room = !task || set_task_range(task, take_in(recorder, handle));
+    recorder_leave(recorder);
+
+    if (!had_room && !atomic_exchange(&told_of_full_bucket, true))
+        recorder_diagnose(SEVERITY_WARNING, "too many tasks are in ranges at once, so the work of "
+                                            "some is not attributed to theirs");
 }
 
 void ranges_instant(enum record_type type, const struct event *event) {

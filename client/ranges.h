@@ -35,6 +35,9 @@ void ranges_pop(const void *domain, const struct payload *payload);
 /* Returns 0 for a range that is not in the trace. */
 uint64_t ranges_start(const struct event *event);
 void ranges_end(uint64_t handle, const struct payload *payload);
+/* As gpud_task_range_start and gpud_task_range_use. */
+uint64_t ranges_start_for_task(const struct event *event, uint64_t parent);
+void ranges_use_for_task(uint64_t handle, uintptr_t task, const uintptr_t *running);
 /* `type` is RECORD_MARK or RECORD_COUNTER. */
 void ranges_instant(enum record_type type, const struct event *event);
 
