@@ -1,0 +1,4 @@
+class Error(Exception):
+    """A trace could not be recorded, read or queried."""
+
+    __module__ = "gpud"
