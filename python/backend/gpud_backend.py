@@ -10,21 +10,7 @@ import zipfile
 from pathlib import Path
 
 from scikit_build_core import build
-from scikit_build_core.build import (
-    build_sdist,
-    get_requires_for_build_editable,
-    get_requires_for_build_sdist,
-    get_requires_for_build_wheel,
-)
-
-__all__ = [
-    "build_editable",
-    "build_sdist",
-    "build_wheel",
-    "get_requires_for_build_editable",
-    "get_requires_for_build_sdist",
-    "get_requires_for_build_wheel",
-]
+from scikit_build_core.build import *  # noqa: F403 (the hooks that need no change)
 
 GLIBC_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so|ld-linux")
 

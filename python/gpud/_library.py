@@ -32,12 +32,20 @@ def _function(name: str, result: Any, *arguments: Any) -> Callable[..., int]:
     return function
 
 
-is_recording = _function("gpud_is_recording", c_int)
+_is_recording = _function("gpud_is_recording", c_int)
 start = _function("gpud_task_range_start", c_uint64, c_char_p, c_uint64)
 use = _function("gpud_task_range_use", None, c_uint64, c_size_t, c_void_p)
 end = _function("gpud_range_end", None, c_uint64)
 mark = _function("gpud_mark", None, c_char_p)
 counter = _function("gpud_counter", None, c_char_p, c_double)
+
+
+def is_recording() -> int:
+    return _is_recording()
+
+
+# torch.compile traces this in its place, so that a range does not break a graph.
+vars(is_recording)["_torchdynamo_inline"] = lambda: 0
 
 
 def connect(socket: bytes | None) -> int:

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 
 from . import _library, _tasks, _text
 
-_NOBODY = 0
+NOBODY = 0
 # Without the interpreter's word, tasks' ranges go to this, which no thread is ever seen to run.
 _UNKNOWN_TASK = 1
 
@@ -74,11 +74,6 @@ def current_owner() -> int:
     return thread.task() if sys.get_asyncgen_hooks()[0] else thread.ident
 
 
-def innermost(owner: int) -> Entry | None:
-    top = _stacks.get(owner, [])[-1:]
-    return top[0] if top else None
-
-
 def _nearest_open(entry: Entry | None) -> Entry | None:
     while entry and not entry.id:
         entry = entry.parent
@@ -93,7 +88,7 @@ def _give(entry: Entry, owner: int) -> None:
 
 
 def _take_back(entry: Entry) -> None:
-    owner, entry.owner = entry.owner, _NOBODY
+    owner, entry.owner = entry.owner, NOBODY
     stack = _stacks.get(owner, [])
     if entry in stack:
         stack.remove(entry)
@@ -103,7 +98,7 @@ def _take_back(entry: Entry) -> None:
     entry.context = None
 
 
-def begin(name: str, caller: int = _NOBODY) -> Entry | None:
+def begin(name: str, caller: int = NOBODY) -> Entry | None:
     """`caller` is the owner that this thread works for. Returns None if nothing is recorded."""
     owner = current_owner()
     stack = _stacks.get(owner) or _stacks.get(caller)
@@ -114,6 +109,10 @@ def begin(name: str, caller: int = _NOBODY) -> Entry | None:
         return None
     _give(entry, owner)
     return entry
+
+
+def begin_if_recording(name: str, caller: int = NOBODY) -> Entry | None:
+    return begin(name, caller) if _library.is_recording() else None
 
 
 def end(entry: Entry | None) -> None:
@@ -130,7 +129,7 @@ class Turns:
 
     def __init__(self) -> None:
         self._held: list[Entry] = []
-        self._owner = _NOBODY
+        self._owner = NOBODY
 
     def resume(self) -> None:
         if self._held or _library.is_recording():
@@ -142,8 +141,8 @@ class Turns:
                     _give(entry, self._owner)
 
     def suspend(self) -> None:
-        owner, self._owner = self._owner, _NOBODY
-        if owner != _NOBODY:
+        owner, self._owner = self._owner, NOBODY
+        if owner != NOBODY:
             self._held = [each for each in _stacks.get(owner, ()) if each not in self._consumers]
             for entry in self._held:
                 _take_back(entry)

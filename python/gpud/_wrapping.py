@@ -11,10 +11,6 @@ from . import _library, _nesting
 Function = Callable[..., Any]
 
 
-def _begin(name: str) -> _nesting.Entry | None:
-    return _nesting.begin(name) if _library.is_recording() else None
-
-
 def _wrap_plain(function: Function, name: str) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if not _library.is_recording():
@@ -30,7 +26,7 @@ def _wrap_plain(function: Function, name: str) -> Function:
 
 def _wrap_coroutine(function: Function, name: str) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        entry = _begin(name)
+        entry = _nesting.begin_if_recording(name)
         try:
             return await function(*args, **kwargs)
         finally:
@@ -48,7 +44,7 @@ def _wrap_generator(function: Function, name: str) -> Function:
         del args, kwargs
         turns = _nesting.Turns()
         turns.resume()
-        entry = _begin(name)
+        entry = _nesting.begin_if_recording(name)
         step = generator.send
         passed: list[Any] = [None]
         try:
@@ -86,7 +82,7 @@ def _wrap_async_generator(function: Function, name: str) -> Function:
         del args, kwargs
         turns = _nesting.Turns()
         turns.resume()
-        entry = _begin(name)
+        entry = _nesting.begin_if_recording(name)
         step: Function = functools.partial(_send_first, generator)
         passed: list[Any] = [None]
         try:

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -12,11 +12,6 @@ from . import _library, _nesting
 __all__ = ["Annotation", "annotate"]
 
 _CLAIMED = "gpud"
-
-
-def _is_recording() -> bool:
-    # The compiler then sees hooks that do nothing, and its graph stays whole.
-    return not torch.compiler.is_compiling() and bool(_library.is_recording())
 
 
 def _nodes_of(value: object) -> Iterator[Any]:
@@ -41,59 +36,13 @@ def _nodes_since(first: int, output: object) -> Iterator[Any]:
         yield node
 
 
-class _Calls(threading.local):
+class _Backward:
+    """Hooks on nodes change no graph, where a module's backward hooks forbid in-place work."""
+
     def __init__(self) -> None:
-        # For each module that is running: it, its range, and the number of its first node.
-        self.modules: list[tuple[object, _nesting.Entry | None, int]] = []
+        self._running: dict[object, _nesting.Entry | None] = {}
 
-
-class Annotation:
-    """The hooks that annotate has added. They stay until `remove`, or the end of a `with`."""
-
-    def __init__(self, backward: bool) -> None:
-        self._backward = backward
-        self._hooks: list[Any] = []
-        self._calls = _Calls()
-        self._step: _nesting.Entry | None = None
-        self._update: _nesting.Entry | None = None
-        self._running_nodes: dict[object, _nesting.Entry | None] = {}
-
-    def __enter__(self) -> "Annotation":
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self.remove()
-
-    def remove(self) -> None:
-        while self._hooks:
-            self._hooks.pop().remove()
-        self._end_failed_nodes()
-        self._end_step()
-
-    def _watch_module(self, module: Any, name: str) -> None:
-        def before(*_: object) -> None:
-            if _is_recording():
-                first = torch.autograd._get_sequence_nr()
-                self._calls.modules.append((module, _nesting.begin(name), first))
-
-        def after(_: object, __: object, output: object) -> None:
-            if torch.compiler.is_compiling():
-                return
-            calls = self._calls.modules
-            # PyTorch does not call this after a KeyboardInterrupt, so inner calls may be left.
-            while any(call[0] is module for call in calls):
-                called, entry, first = calls.pop()
-                _nesting.end(entry)
-                if called is module:
-                    if self._backward:
-                        self._watch_nodes(_nodes_since(first, output), f"{name} backward")
-                    return
-
-        self._hooks.append(module.register_forward_pre_hook(before, prepend=True))
-        self._hooks.append(module.register_forward_hook(after, always_call=True))
-
-    def _watch_nodes(self, nodes: Iterator[Any], name: str) -> None:
-        """Hooks on nodes change no graph, where a module's backward hooks forbid in-place work."""
+    def watch(self, nodes: Iterator[Any], name: str) -> None:
         caller = _nesting.current_owner()
         for node in nodes:
             # Inner modules have returned first, and claimed theirs.
@@ -103,38 +52,111 @@ class Annotation:
                 node.register_hook(functools.partial(self._end_node, key))
 
     def _begin_node(self, key: object, name: str, caller: int, *_: object) -> None:
-        if _is_recording():
-            self._end_node(key)
-            self._running_nodes[key] = _nesting.begin(name, caller)
+        self._end_node(key)
+        self._running[key] = _nesting.begin_if_recording(name, caller)
 
     def _end_node(self, key: object, *_: object) -> None:
-        _nesting.end(self._running_nodes.pop(key, None))
+        _nesting.end(self._running.pop(key, None))
 
-    def _end_failed_nodes(self, *_: object) -> None:
+    def end_failed_nodes(self) -> None:
         """A node that raises never calls its second hook."""
-        if not torch.compiler.is_compiling() and torch._C._current_graph_task_id() < 0:
-            for key in list(self._running_nodes):
+        if self._running and torch._C._current_graph_task_id() < 0:
+            for key in list(self._running):
                 self._end_node(key)
 
+
+class _Calls(threading.local):
+    """The modules that this thread is in."""
+
+    def __init__(self, backward: _Backward | None) -> None:
+        self._backward = backward
+        # A name, its range, and the number of the first node that it may make.
+        self._stack: list[tuple[str, _nesting.Entry | None, int]] = []
+
+    def enter(self, name: str, *_: object) -> None:
+        if _library.is_recording():
+            if self._backward:
+                self._backward.end_failed_nodes()
+            self._stack.append((name, _nesting.begin(name), torch.autograd._get_sequence_nr()))
+
+    def leave(self, name: str, module: object, inputs: object, output: object) -> None:
+        if self._stack and any(call[0] == name for call in self._stack):
+            while self._stack[-1][0] != name:
+                self._end_last()
+            first = self._end_last()
+            if self._backward:
+                self._backward.watch(_nodes_since(first, output), f"{name} backward")
+
+    def _end_last(self) -> int:
+        _, entry, first = self._stack.pop()
+        _nesting.end(entry)
+        return first
+
+    def end_all(self) -> None:
+        """PyTorch calls no hook after a KeyboardInterrupt."""
+        while self._stack:
+            self._end_last()
+        if self._backward:
+            self._backward.end_failed_nodes()
+
+
+class _Steps:
+    def __init__(self) -> None:
+        self._step: _nesting.Entry | None = None
+        self._update: _nesting.Entry | None = None
+
+    def begin(self, *_: object) -> None:
+        if not self._step and torch.is_grad_enabled():
+            self._step = _nesting.begin_if_recording("step")
+
+    def begin_update(self, *_: object) -> None:
+        _nesting.end(self._update)
+        self._update = _nesting.begin_if_recording("optimizer")
+
+    def end(self, *_: object) -> None:
+        _nesting.end(self._update)
+        _nesting.end(self._step)
+        self._step = self._update = None
+
+
+class Annotation:
+    """The hooks that annotate has added. They stay until `remove`, or the end of a `with`."""
+
+    def __init__(self, backward: bool) -> None:
+        self._handles: list[Any] = []
+        self._calls = _Calls(_Backward() if backward else None)
+        self._steps = _Steps()
+
+    def __enter__(self) -> "Annotation":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.remove()
+
+    def remove(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+        self._calls.end_all()
+        self._steps.end()
+
+    def _add(self, register: Callable[..., Any], act: Callable[..., None], **options: bool) -> None:
+        # A plain function, which deepcopy shares. The compiler sees one that does nothing.
+        def hook(*arguments: object) -> None:
+            if not torch.compiler.is_compiling() and self._handles:
+                act(*arguments)
+
+        self._handles.append(register(hook, **options))
+
+    def _watch_module(self, module: Any, name: str) -> None:
+        enter = functools.partial(self._calls.enter, name)
+        leave = functools.partial(self._calls.leave, name)
+        self._add(module.register_forward_pre_hook, enter, prepend=True)
+        self._add(module.register_forward_hook, leave, always_call=True)
+
     def _watch_steps(self, model: Any, optimizer: Any) -> None:
-        self._hooks.append(model.register_forward_pre_hook(self._begin_step, prepend=True))
-        self._hooks.append(optimizer.register_step_pre_hook(self._begin_update))
-        self._hooks.append(optimizer.register_step_post_hook(self._end_step))
-
-    def _begin_step(self, *_: object) -> None:
-        if torch.is_grad_enabled() and _is_recording() and not self._step:
-            self._step = _nesting.begin("step")
-
-    def _begin_update(self, *_: object) -> None:
-        if _is_recording():
-            _nesting.end(self._update)
-            self._update = _nesting.begin("optimizer")
-
-    def _end_step(self, *_: object) -> None:
-        if not torch.compiler.is_compiling():
-            _nesting.end(self._update)
-            _nesting.end(self._step)
-            self._step = self._update = None
+        self._add(model.register_forward_pre_hook, self._steps.begin, prepend=True)
+        self._add(optimizer.register_step_pre_hook, self._steps.begin_update)
+        self._add(optimizer.register_step_post_hook, self._steps.end)
 
 
 def annotate(
@@ -159,9 +181,6 @@ def annotate(
         # TorchScript takes no hooks.
         if (depth is None or levels <= depth) and not isinstance(module, torch.jit.ScriptModule):
             annotation._watch_module(module, f"{root}.{path}" if path else root)
-    if not isinstance(model, torch.jit.ScriptModule):
-        hook = model.register_forward_pre_hook(annotation._end_failed_nodes, prepend=True)
-        annotation._hooks.append(hook)
     if optimizer is not None:
         annotation._watch_steps(model, optimizer)
     return annotation
