@@ -56,7 +56,10 @@ def _injected() -> Iterator[None]:
 @contextlib.contextmanager
 def _session(trace: Trace, daemon: list[str], options: list[str], summary: bool) -> Iterator[None]:
     starter = os.getpid()
-    session, _ = _gpuctl.run("start", *daemon, *options, str(starter))
+    session, remarks = _gpuctl.run("start", *daemon, *options, str(starter))
+    # Where SIGCHLD is ignored, every child seems to succeed.
+    if not session:
+        raise Error(remarks.strip())
     trace._live = live = [*daemon, f"--session={session.strip()}"]
 
     def stop() -> None:

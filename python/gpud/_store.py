@@ -1,4 +1,4 @@
-"""Reads a trace's file with Python's own SQLite, which is several times faster than by gpuctl."""
+"""Reads a trace's file with Python's own SQLite, which spares a process and JSON."""
 
 import contextlib
 import struct

@@ -28,6 +28,7 @@ class Filters(TypedDict, total=False):
     host: str
     range: str
     step: str
+    source: str
 
 
 class Trace:

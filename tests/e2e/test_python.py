@@ -6,6 +6,7 @@ import sys
 import textwrap
 
 import pytest
+import test_python_stacks
 from harness import ROOT, SANITIZED, query_file
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="Python cannot load a sanitized library")
@@ -92,7 +93,8 @@ def test_ranges_nest_with_each_other_and_with_those_of_c(node):
     check_kernels(query, 7)
 
 
-def test_interleaved_tasks_keep_their_own_ranges(node):
+@pytest.mark.parametrize("version", [None, *test_python_stacks.VERSIONS])
+def test_interleaved_tasks_keep_their_own_ranges(node, version):
     query = traced(
         node,
         """
@@ -125,6 +127,7 @@ def test_interleaved_tasks_keep_their_own_ranges(node):
         with gpud.range("all"):
             asyncio.run(main())
         """,
+        program=test_python_stacks.python(version) if version else PYTHON,
     )
     check_kernels(query, 16)
     events = query(

@@ -99,6 +99,22 @@ def test_gpuctls_options_are_keywords(node):
     assert "Top kernels" in result.stderr
 
 
+def test_stacks_are_taken_at_no_launch_at_all_or_at_some(node):
+    result = python(
+        node,
+        """
+        for stacks in False, True, 10:
+            with gpud.profile(stacks=stacks) as trace:
+                for _ in range(200):
+                    launch("kernel")
+            print(*trace.sql("SELECT count(*) FROM launch_stacks")[0])
+        assert "script.py" in str(trace.report("lines", source="*/script.py"))
+        """,
+    )
+    none, every, sampled = map(int, result.stdout.split())
+    assert (none, every) == (0, 200) and 0 < sampled < 100
+
+
 def test_mistakes_are_explained_before_the_block_runs(node):
     result = python(
         node,
