@@ -15,7 +15,7 @@ def _candidates() -> Iterator[Path]:
         yield Path(named).absolute()
         return
     packages = Path(__file__).absolute().parent.parent
-    # A wheel's files go to PREFIX for PREFIX/lib/pythonX.Y/site-packages, and with pip's --target
+    # A wheel's files go to PREFIX for PREFIX/lib/pythonX.Y/site-packages, and with uv's --target
     # beside the package.
     if packages.name in ("site-packages", "dist-packages") and len(packages.parents) > 2:
         yield packages.parents[2]
