@@ -33,6 +33,7 @@ target_link_libraries(libgpud PRIVATE client_objects)
 target_link_options(libgpud PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libgpud.map
   -Wl,--exclude-libs,ALL -Wl,-z,nodelete -Wl,-z,defs)
+gpud_link_old_glibc(libgpud)
 
 configure_file(gpud.pc.in gpud.pc @ONLY)
 install(TARGETS libgpud LIBRARY DESTINATION lib)

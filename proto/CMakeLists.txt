@@ -13,11 +13,9 @@ endforeach()
 # The library's own copy, for as old a glibc as can be. One of the two generates the messages.
 add_dependencies(client_proto proto)
 target_compile_options(client_proto PUBLIC "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.h")
-if(GPUD_LIBRARY_SYSROOT)
-  set(root ${GPUD_LIBRARY_SYSROOT})
-  target_compile_options(client_proto PUBLIC --sysroot=${root} "SHELL:-idirafter ${protobuf-c_INCLUDE}")
-  target_link_options(client_proto INTERFACE
-    --sysroot=${root} -B${root}/usr/lib64 -L${root}/usr/lib64 -L${root}/lib64 -pthread)
-endif()
+
+add_library(old_glibc OBJECT old_glibc.c)
+# Link-time optimisation would part the .symver directives from their uses.
+target_compile_options(old_glibc PRIVATE -fno-lto -fvisibility=hidden)
 
 install(FILES gpud.proto DESTINATION share/gpud-profiler)
