@@ -13,6 +13,7 @@ add_executable(gpuctl ${formats_source} ${fleet_source}
   fleet/launch.c fleet/record.c fleet/talks.c fleet/via.c fleet/wire.c
   warehouse/coverage.c warehouse/fleet_reports.c warehouse/layout.c warehouse/warehouse.c
   merge/merge.c merge/merged_schema.c
+  completion/completion.c completion/scripts.c completion/values.c
   history/diff.c history/history.c history/report.c
   top/moment.c top/screen.c top/tables.c
   study/inserter.c study/local_store.c study/scope.c study/several.c study/live_copy.c
@@ -37,6 +38,7 @@ add_executable(gpuctl ${formats_source} ${fleet_source}
   export/perfetto.c export/perfetto_writer.c export/stack_formats.c export/stacks.c
   export/streams.c)
 gpud_embed(gpuctl
+  completion/gpuctl.bash completion/gpuctl.fish completion/gpuctl.zsh
   explain/subjects.sql explain/subject_notes.sql explain/subject_shapes.sql
   history/history_diff.sql history/history_jobs.sql history/history_kernels.sql
   history/history_windows.sql
@@ -79,3 +81,6 @@ target_include_directories(gpuctl SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/gen
 target_compile_options(gpuctl PRIVATE -fwrapv)
 target_link_libraries(gpuctl PRIVATE store clickhouse dep::csv dep::jansson dep::xxhash dep::z)
 install(TARGETS gpuctl RUNTIME DESTINATION bin)
+install(FILES completion/gpuctl.bash DESTINATION share/bash-completion/completions RENAME gpuctl)
+install(FILES completion/gpuctl.zsh DESTINATION share/zsh/site-functions RENAME _gpuctl)
+install(FILES completion/gpuctl.fish DESTINATION share/fish/vendor_completions.d)

@@ -1,5 +1,6 @@
-/* gpuctl: the table of verbs, from which both dispatch and help come. */
+/* gpuctl: the table of verbs, from which dispatch, help and completion come. */
 #include "commands/commands.h"
+#include "completion/completion.h"
 #include "message.h"
 
 #include <locale.h>
@@ -11,6 +12,7 @@
 
 #define OPTIONS_FLEET (OPTIONS_NODES | OPTIONS_FORMAT)
 #define OPTIONS_ASKING (OPTIONS_CLICKHOUSE | OPTIONS_FLEET_QUERY | OPTIONS_FORMAT)
+#define OPTIONS_ONLY_HELP OPTIONS_AGENT
 #define FLEET "fleet "
 
 static const struct verb verbs[] = {
@@ -63,6 +65,8 @@ static const struct verb verbs[] = {
     {"rm", "ID...", "Delete sessions", OPTIONS_READING, command_rm},
     {"push", "[ID...]", "Have the daemon push whole sessions to ClickHouse; by default your latest",
      OPTIONS_DAEMON, command_push},
+    {"completion", "bash|zsh|fish", "Print the script with which a shell completes gpuctl's words",
+     OPTIONS_ONLY_HELP, command_completion},
     {FLEET "ps", NULL, "List the GPU processes of many nodes", OPTIONS_FLEET, command_fleet_ps},
     {FLEET "start", NULL,
      "Start tracing them at one moment; with -o it waits for the end, and saves one trace",
@@ -88,10 +92,11 @@ static const struct verb verbs[] = {
      OPTIONS_CLICKHOUSE, command_fleet_expire},
     {FLEET "agent", NULL, "Serve gpuctl fleet on a node, which runs this itself", OPTIONS_AGENT,
      command_fleet_agent},
+    {NULL},
 };
 
 static void print_verbs(FILE *out, const char *lead) {
-    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+    for (size_t i = 0; verbs[i].name; i++)
         if (strncmp(verbs[i].name, lead, strlen(lead)) == 0)
             fprintf(out, "  %-13s %.*s\n", verbs[i].name, (int)strcspn(verbs[i].summary, ";"),
                     verbs[i].summary);
@@ -140,6 +145,10 @@ static int dispatch(int argc, char **argv) {
         print_help(stderr);
         return EXIT_USAGE;
     }
+    if (strcmp(argv[1], "--complete") == 0) {
+        completion_offer(verbs, argc - 2, argv + 2);
+        return EXIT_SUCCESS;
+    }
     bring_verb_forward(argc, argv);
     if ((argc == 3 || argc == 4) && strcmp(argv[1], "help") == 0) {
         memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof(char *));
@@ -163,7 +172,7 @@ static int dispatch(int argc, char **argv) {
         argc--;
         argv++;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
+    for (size_t i = 0; verbs[i].name; i++) {
         if (strcmp(name, verbs[i].name) != 0)
             continue;
         struct arguments arguments;
