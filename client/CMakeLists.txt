@@ -26,8 +26,10 @@ endif()
 
 add_library(libgpud SHARED exports.c)
 set_target_properties(libgpud PROPERTIES
-  OUTPUT_NAME gpud SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libgpud.map)
-target_include_directories(libgpud INTERFACE include)
+  OUTPUT_NAME gpud EXPORT_NAME gpud SOVERSION 1
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libgpud.map)
+target_include_directories(libgpud INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(libgpud PRIVATE client_objects)
 # nodelete: its thread and its callbacks outlive any dlclose.
 target_link_options(libgpud PRIVATE
@@ -36,6 +38,13 @@ target_link_options(libgpud PRIVATE
 gpud_link_old_glibc(libgpud)
 
 configure_file(gpud.pc.in gpud.pc @ONLY)
-install(TARGETS libgpud LIBRARY DESTINATION lib)
+install(TARGETS libgpud EXPORT gpud LIBRARY DESTINATION lib)
 install(FILES include/gpud.h include/gpud_device.cuh DESTINATION include)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpud.pc DESTINATION lib/pkgconfig)
+
+include(CMakePackageConfigHelpers)
+# The interface only grows, so a newer release serves a program that asks for an older one.
+write_basic_package_version_file(gpud-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(EXPORT gpud NAMESPACE gpud:: FILE gpud-targets.cmake DESTINATION lib/cmake/gpud)
+install(FILES ${PROJECT_SOURCE_DIR}/cmake/gpud-config.cmake
+  ${CMAKE_CURRENT_BINARY_DIR}/gpud-config-version.cmake DESTINATION lib/cmake/gpud)

@@ -56,8 +56,9 @@ function(gpud_link_stand_in target soname pattern symbols)
   target_link_options(${stand_in} PRIVATE
     -nostdlib -Wl,-soname,${soname} -Wl,--version-script=${base}.map)
   # With link-time optimisation, --as-needed would drop it before it has seen any call.
-  target_link_libraries(${target} PRIVATE
-    -Wl,--push-state,--no-as-needed ${stand_in} -Wl,--pop-state)
+  target_link_options(${target} PRIVATE
+    "SHELL:-Wl,--push-state,--no-as-needed \"$<TARGET_FILE:${stand_in}>\" -Wl,--pop-state")
+  add_dependencies(${target} ${stand_in})
 endfunction()
 
 function(gpud_link_old_glibc target)
@@ -69,7 +70,6 @@ function(gpud_link_old_glibc target)
   gpud_link_stand_in(${target} libpthread.so.0 "_*(pthread|sem)_[a-z_]+" "${symbols}")
   gpud_link_stand_in(${target} libdl.so.2 "dl[a-z0-9]+" "${symbols}")
   target_link_libraries(${target} PRIVATE old_glibc)
-  set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
 
   # A toolchain that we have not met may add needs of its own, which should not stop a user's build.
   set(severity WARNING)

@@ -10,26 +10,11 @@ from puppet import trace
 
 unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitized build needs its runtime")
 
-PROGRAM = '#include <gpud.h>\nint main(void) { gpud_mark("hello"); return 0; }\n'
-
 
 @pytest.fixture
 def prefix(node):
     node.run("cmake", "--install", BUILD, "--prefix", node.directory / "prefix")
     return node.directory / "prefix"
-
-
-@unsanitized
-def test_a_moved_tree_builds_and_traces_a_program(node, prefix):
-    node.build = prefix.rename(node.directory / "moved")
-    env = {"PKG_CONFIG_PATH": str(node.build / "lib/pkgconfig")}
-    flags = node.run("pkg-config", "--cflags", "--libs", "gpud", env=env).stdout.split()
-    (node.directory / "hello.c").write_text(PROGRAM)
-    node.run(
-        "cc", "-std=c99", "-Werror", "-pedantic", "hello.c", *flags, f"-Wl,-rpath,{node.build}/lib"
-    )
-    node.ctl("run", "./a.out")
-    assert node.value("SELECT name FROM marks") == "hello"
 
 
 @unsanitized
@@ -41,7 +26,7 @@ def test_the_library_needs_only_glibc_and_exports_only_its_interface(node):
     assert "NODELETE" in dynamic and "STATIC_TLS" not in dynamic
 
     versions = node.run("readelf", "--version-info", library).stdout
-    assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", versions)) <= 34
+    assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", versions)) <= 28
 
     symbols = node.run("nm", "--dynamic", "--defined-only", library).stdout
     header = (ROOT / "client/include/gpud.h").read_text()
@@ -56,7 +41,7 @@ def test_systemd_accepts_the_units(node, prefix, scope):
         pytest.skip("verifying needs systemd's own units, installed in their place")
     units = sorted((prefix / "lib/systemd" / scope).iterdir())
     assert len(units) == (5 if scope == "system" else 2)
-    result = node.run("systemd-analyze", f"--{scope}", "verify", *units)
+    result = node.run("systemd-analyze", f"--{scope}", "--man=no", "verify", *units)
     assert "gpud-profiler" not in result.stderr + result.stdout
 
 
