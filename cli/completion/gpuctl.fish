@@ -15,8 +15,8 @@ function __gpuctl_complete
             case :directories
                 set offers (__fish_complete_directories "$value")
             case ':command *'
-                set -l rest (string escape -- $words)[(string split ' ' $line)[2]..]
-                complete --do-complete "$rest $typed"
+                set -l first (string replace ':command ' '' $line)
+                complete --do-complete (string join -- ' ' (string escape -- $words[$first..]) "$typed")
                 return
         end
         string join \n -- "$option"$offers

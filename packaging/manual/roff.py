@@ -6,7 +6,7 @@ ESCAPES = {"\\": r"\e", "-": r"\-", "'": r"\(aq", '"': r"\(dq", "~": r"\(ti", "^
 
 
 def escape(text: str) -> str:
-    escaped = text.translate(str.maketrans(ESCAPES))
+    escaped = "".join(ESCAPES.get(character, character) for character in text)
     return re.sub(r"^\.", r"\\&.", escaped, flags=re.M)
 
 

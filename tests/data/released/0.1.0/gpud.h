@@ -1,0 +1,62 @@
+/* gpud: name stretches of your program, so that its GPU work can be told apart in a trace.
+ *
+ * Link with `pkg-config --libs gpud`. Every function may be called from any thread, with or
+ * without a daemon. Outside a session the marking functions test one flag and return.
+ *
+ * Names are UTF-8 and are copied: they need not outlive the call. The first 8192 bytes are kept. */
+#ifndef GPUD_H
+#define GPUD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Saves a jump in each call. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__) && !defined(__CUDACC__)
+#define GPUD_DIRECT __attribute__((noplt))
+#else
+#define GPUD_DIRECT
+#endif
+
+/* Ranges that nest, on the calling thread. A pop without a recorded push is ignored. */
+GPUD_DIRECT void gpud_range_push(const char *name);
+GPUD_DIRECT void gpud_range_pop(void);
+
+/* A range that may overlap others and end on another thread. The id is 0 outside a session, and
+ * ending 0 does nothing. */
+GPUD_DIRECT uint64_t gpud_range_start(const char *name);
+GPUD_DIRECT void gpud_range_end(uint64_t id);
+
+GPUD_DIRECT void gpud_mark(const char *name);
+GPUD_DIRECT void gpud_counter(const char *name, double value);
+
+#define GPUD_ALL_API_CALLS 1U  /* every CUDA call, not only those that launch or wait */
+#define GPUD_PROFILER_RANGE 2U /* only between cudaProfilerStart and cudaProfilerStop */
+#define GPUD_ARGUMENTS 4U      /* store the command's arguments */
+#define GPUD_WAIT_WHEN_FULL 8U /* wait for a daemon that is behind, unless it stalls */
+#define GPUD_WHOLE_GRAPHS 16U  /* only before CUDA starts, with CUDA_INJECTION64_PATH set */
+
+/* Grows at its end. Zero it and set `size`: struct gpud_options o = {sizeof(o)}; */
+struct gpud_options {
+    size_t size;
+    uint64_t flags;       /* GPUD_* */
+    uint64_t duration_ms; /* after which the daemon ends the session; 0 for no limit */
+};
+
+/* Asks the daemon to trace this process, and returns 0 once it is recording. `options` may be
+ * NULL. Failures: -ENOENT or -ECONNREFUSED (no daemon), -EALREADY (in a session), -EDQUOT (too
+ * many sessions), -EINVAL (options that this library does not know), -ETIMEDOUT (after 10 s). */
+int gpud_start(const struct gpud_options *options);
+
+/* Ends this process's session, and returns 0 once all of it is stored. Failures: as above, and
+ * -ESRCH (no session), -EPERM (another user's session), -ETIMEDOUT (after 30 s). */
+int gpud_stop(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
