@@ -8,8 +8,9 @@ RELEASED_TRACES = ("session.db", "merged.db")
 # A released state directory grows older, and must not be emptied for that.
 AGELESS = "[storage]\nmax_age = 36500d\nwindow_age = 36500d\nsummary_age = 36500d\n"
 ALL_HISTORY = ("--history", "--since", "2020-01-01")
+# Without uid, which the tests change to that of whoever runs them.
 VIEWS = """SELECT m.name, group_concat('"' || c.name || '"') FROM sqlite_master m,
-    pragma_table_info(m.name) c WHERE m.type = 'view' GROUP BY 1"""
+    pragma_table_info(m.name) c WHERE m.type = 'view' AND c.name != 'uid' GROUP BY 1"""
 
 
 def queries_of(store):
