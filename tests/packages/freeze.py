@@ -10,8 +10,9 @@ import shutil
 
 import interface
 from answers import AGELESS, ALL_HISTORY, RELEASED_TRACES, answers, catalogue, queries_of
+from gpuctl_help import read_reports
 from harness import ROOT, query_file, wait_until
-from puppet import MAKE_GRAPH, Puppet, trace
+from puppet import MAKE_GRAPH, Puppet, program
 from servers import port_of, pushing_to, reserve_port
 
 EVERYTHING = (
@@ -23,24 +24,26 @@ EVERYTHING = (
 
 def record(node):
     """Leaves the two traces, and a state directory that has something of every kind."""
-    # A trace names its CUPTI's file, which should not be one in somebody's checkout.
-    cupti = shutil.copy(node.build / "doubles/libcupti.so.13", node.directory)
-    node.env["GPUD_CUPTI"] = str(cupti)
+    # A trace names the files of programs and sources, which should not be in somebody's checkout.
+    copies = shutil.copytree(node.build / "doubles", node.directory / "copies")
+    puppet = shutil.copy(program(node, "puppet_linked"), copies)
+    node.run("strip", "--strip-debug", *copies.iterdir())
+    node.env["LD_LIBRARY_PATH"] = f"{copies}:{node.env['LD_LIBRARY_PATH']}"
     with reserve_port() as dead:
         url = f"http://127.0.0.1:{port_of(dead)}"
         node.start_daemon(pushing_to(url, host="released", period="1h"))
         for rank, name in enumerate(("session.db", "other.db")):
-            options = ("--counters", "100Hz", "--inspect", "samples", "-o", name)
+            options = ("--counters", "100Hz", "--inspect", "samples", "--stacks", "-o", name)
             env = {"RANK": str(rank), "GPUD_JOB": "released"}
-            trace(node, *EVERYTHING, options=options, name="puppet_linked", env=env)
+            node.ctl("run", *options, "--", puppet, *EVERYTHING, env=env)
         node.ctl("merge", "gpu01=session.db", "gpu02=other.db", "-o", "merged.db")
         node.ctl("push", 1)
 
-        puppet = Puppet(node, "init;background push step;kernel 9000 big;pop;sync")
+        watched = Puppet(node, "init;background push step;kernel 9000 big;pop;sync")
         node.ctl("watch", "add", "often", "--window", "200ms", "--budget", "100%")
         summaries = "SELECT count(*) FROM kernel_summaries"
         wait_until(lambda: node.value(summaries, "--history") >= 2, "there are summaries")
-        puppet.finish()
+        watched.finish()
         events = "SELECT 1 FROM batches WHERE name = 'events'"
         wait_until(lambda: query_file(node.state / "outbox.db", events), "events are queued")
         node.stop_daemon()
@@ -59,7 +62,8 @@ def test_freeze(node):
 
     # A daemon first folds any window that the last one left.
     node.start_daemon(AGELESS)
-    expected = catalogue(node)
+    # A later report may need what these traces lack.
+    expected = catalogue(node) | {"reports": list(read_reports(node.gpuctl, "report"))}
     expected["history"] = answers(node, queries_of(node.state / "history.db"), *ALL_HISTORY)
     node.stop_daemon()
     for name in RELEASED_TRACES:

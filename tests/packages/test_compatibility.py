@@ -15,7 +15,6 @@ import pytest
 from answers import AGELESS, ALL_HISTORY, RELEASED_TRACES, answers, catalogue
 from applications import SELF_TRACING, assert_traces_itself, compile_program, unsanitized
 from google.protobuf import message_factory
-from gpuctl_help import read_reports
 from harness import PATIENCE_S, ROOT, query_file, wait_until
 from puppet import trace
 from servers import Relay, pushing_to
@@ -119,7 +118,7 @@ def test_a_client_of_the_released_protocol_records_and_queries(node, daemon, rel
 @pytest.mark.parametrize("name", RELEASED_TRACES)
 def test_a_released_trace_is_read_whole(node, expected, name):
     assert answers(node, expected[name], "--file", name) == expected[name]
-    assert "reverse" in node.ctl("report", *read_reports(node.gpuctl, "report"), name).stdout
+    assert "reverse" in node.ctl("report", *expected["reports"], name).stdout
     assert "long_scoreboard" in node.ctl("explain", "--format", "json", name).stdout
     for form in ("html", "perfetto", "kineto", "nsys", "pprof", "folded"):
         node.ctl("export", "--to", form, "--rank", 0, "-o", form, name)

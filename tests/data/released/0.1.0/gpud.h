@@ -38,12 +38,14 @@ GPUD_DIRECT void gpud_counter(const char *name, double value);
 #define GPUD_ARGUMENTS 4U      /* store the command's arguments */
 #define GPUD_WAIT_WHEN_FULL 8U /* wait for a daemon that is behind, unless it stalls */
 #define GPUD_WHOLE_GRAPHS 16U  /* only before CUDA starts, with CUDA_INJECTION64_PATH set */
+#define GPUD_STACKS 32U        /* take the call stacks of launches and waits */
 
 /* Grows at its end. Zero it and set `size`: struct gpud_options o = {sizeof(o)}; */
 struct gpud_options {
     size_t size;
-    uint64_t flags;       /* GPUD_* */
-    uint64_t duration_ms; /* after which the daemon ends the session; 0 for no limit */
+    uint64_t flags;          /* GPUD_* */
+    uint64_t duration_ms;    /* after which the daemon ends the session; 0 for no limit */
+    uint64_t stack_interval; /* with GPUD_STACKS: of one call in this many; 0 for all */
 };
 
 /* Asks the daemon to trace this process, and returns 0 once it is recording. `options` may be
