@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(SANITIZED, reason="Python is not built with a sa
 
 
 def python(version):
-    return find_program("pythons", LANGUAGES / f"python{version}/bin/python3")
+    return find_program("pythons", LANGUAGES / f"python{version}/bin/python3", installer="scripts/languages pythons")
 
 
 def check_stacks(node, output):

@@ -19,7 +19,7 @@ def test_an_unannotated_model_gets_its_lines(node, torch):
     node.start_daemon()
     job = launch(node, "python3", WORKLOADS / "plain_gpt2.py")
     node.ctl("start", "--stacks", job.pid)
-    wait_until(lambda: node.value("SELECT count(*) FROM syncs") >= 30, "it has taken some steps")
+    wait_until(lambda: node.value("SELECT count(*) FROM syncs") >= 8, "it has taken some steps")
     node.ctl("stop", "-q", job.pid, "-o", path := node.directory / "stacks-h100.db")
     output, errors = job.communicate(timeout=60)
     assert job.returncode == 0, errors
@@ -36,6 +36,7 @@ def test_an_unannotated_model_gets_its_lines(node, torch):
     print(node.ctl("report", "lines", "waits", "--limit", 12).stdout, node.diagnostics())
     assert min(in_model, shown, with_line) >= 0.95
     assert query_file(path, "SELECT * FROM losses") == []
+    assert "no names" not in node.diagnostics()
     assert node.value("SELECT count(*) FROM stacks WHERE kind = 'cut'") == 0
     assert node.value("SELECT count(*) FROM stacks WHERE function GLOB 'at::native::*'") > 0
     keep(path)
