@@ -41,6 +41,7 @@ void library_set_supplier(int (*supplier)(int major, char path[PATH_MAX]));
 bool library_load(void);
 
 uint32_t library_version(void);
+#define FIRST_VERSION_OF_CUDA_13 130000
 /* The library's handle, once those that its profiling needs are loaded too. */
 void *library_for_profiling(void);
 

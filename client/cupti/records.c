@@ -164,7 +164,11 @@ void records_choose_graphs(bool whole, bool from_first_call) {
                           "graphs may be missing: CUPTI has failed since it timed them whole, and "
                           "may not report them again in this process");
         recorder_gap(LOSS_GRAPH, REASON_CUPTI_FAILED, monotonic_ns(), 0);
-    } else if (whole && from_first_call)
+    } else if (whole && library_version() < FIRST_VERSION_OF_CUDA_13)
+        recorder_diagnose(SEVERITY_WARNING,
+                          "graphs are timed by node: --graphs whole needs the CUPTI of CUDA 13, "
+                          "since that of 12 leaves some graph launches without times");
+    else if (whole && from_first_call)
         ever_whole = enable(WHOLE_GRAPHS);
     else if (whole && !enabled[WHOLE_GRAPHS])
         recorder_diagnose(SEVERITY_WARNING,

@@ -38,7 +38,10 @@
     X(cuptiRangeProfilerDecodeData)                 \
     X(cuptiRangeProfilerDisable)                    \
     X(cuptiRangeProfilerEnable)                     \
+    X(cuptiRangeProfilerGetCounterDataInfo)         \
     X(cuptiRangeProfilerGetCounterDataSize)         \
+    X(cuptiRangeProfilerPopRange)                   \
+    X(cuptiRangeProfilerPushRange)                  \
     X(cuptiRangeProfilerSetConfig)                  \
     X(cuptiRangeProfilerStart)                      \
     X(cuptiRangeProfilerStop)

@@ -1,6 +1,7 @@
 #include "replay.h"
 
 #include "counter_plan.h"
+#include "cupti/library.h"
 #include "endpoint.h"
 #include "kernel_name.h"
 #include "loaded.h"
@@ -25,6 +26,7 @@ static struct {
 static struct {
     const struct launched *kernel;
     CUpti_RangeProfiler_Object *object;
+    bool pushed;
     size_t data_bytes;
     uint8_t *data;
 } current;
@@ -94,6 +96,13 @@ static void disable(void) {
     memset(&current, 0, sizeof(current));
 }
 
+/* CUPTI 12.9 measures no kernel outside a pushed range, even where it makes the ranges itself. */
+static bool push_range(void) {
+    PARAMETERS(CUpti_RangeProfiler_PushRange_Params, push, .pRangeProfilerObject = current.object,
+               .pRangeName = "gpud");
+    return library_version() < FIRST_VERSION_OF_CUDA_13 && CALL(cuptiRangeProfilerPushRange, &push);
+}
+
 bool replay_start(const struct launched *kernel) {
     replays.keys[replays.count++] = key_of(kernel);
     if (!replays.planned[kernel->device])
@@ -106,8 +115,10 @@ bool replay_start(const struct launched *kernel) {
     current.kernel = kernel;
     current.object = enable.pRangeProfilerObject;
     PARAMETERS(CUpti_RangeProfiler_Start_Params, start, .pRangeProfilerObject = current.object);
-    if (configure(plan) && CALL(cuptiRangeProfilerStart, &start))
+    if (configure(plan) && CALL(cuptiRangeProfilerStart, &start)) {
+        current.pushed = push_range();
         return true;
+    }
     disable();
     return false;
 }
@@ -121,8 +132,16 @@ static void send_counters(const struct launched *kernel) {
                .pCounterDataImage = current.data, .counterDataImageSize = current.data_bytes,
                .ppMetricNames = (const char **)plan->names, .numMetrics = plan->count,
                .pMetricValues = values);
+    PARAMETERS(CUpti_RangeProfiler_GetCounterDataInfo_Params, info,
+               .pCounterDataImage = current.data, .counterDataImageSize = current.data_bytes);
     if (!CALL(cuptiRangeProfilerDecodeData, &decode) ||
-        !CALL(cuptiProfilerHostEvaluateToGpuValues, &evaluate))
+        !CALL(cuptiRangeProfilerGetCounterDataInfo, &info))
+        return;
+    if (!info.numTotalRanges)
+        recorder_diagnose(SEVERITY_WARNING,
+                          "%.200s has no counters: CUPTI measured nothing of its replay",
+                          kernel->name);
+    if (!info.numTotalRanges || !CALL(cuptiProfilerHostEvaluateToGpuValues, &evaluate))
         return;
     for (size_t i = 0; i < plan->count; i++)
         send_metric(kernel->device, kernel->name, plan->names[i], values[i], plan->asked_for[i]);
@@ -130,6 +149,9 @@ static void send_counters(const struct launched *kernel) {
 
 void replay_finish(bool launched) {
     PARAMETERS(CUpti_RangeProfiler_Stop_Params, stop, .pRangeProfilerObject = current.object);
+    PARAMETERS(CUpti_RangeProfiler_PopRange_Params, pop, .pRangeProfilerObject = current.object);
+    if (current.pushed)
+        CALL(cuptiRangeProfilerPopRange, &pop);
     if (CALL(cuptiRangeProfilerStop, &stop) && launched)
         send_counters(current.kernel);
     if (launched)

@@ -211,6 +211,23 @@ CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params *parameters) 
     return CUPTI_SUCCESS;
 }
 
+static bool ever_pushed;
+
+CUptiResult cuptiRangeProfilerPushRange(CUpti_RangeProfiler_PushRange_Params *parameters) {
+    FAIL_IF_TOLD_TO();
+    ever_pushed = true;
+    return CUPTI_SUCCESS;
+}
+
+/* As CUPTI 12.9 does, an older one measures nothing outside a pushed range. */
+CUptiResult
+cuptiRangeProfilerGetCounterDataInfo(CUpti_RangeProfiler_GetCounterDataInfo_Params *parameters) {
+    uint32_t version;
+    cuptiGetVersion(&version);
+    parameters->numTotalRanges = ever_pushed || version >= 130000;
+    return CUPTI_SUCCESS;
+}
+
 #define SUCCEED(name, type)                          \
     CUptiResult name(__typeof__(type) *parameters) { \
         FAIL_IF_TOLD_TO();                           \
@@ -223,5 +240,6 @@ SUCCEED(cuptiSassMetricsSetConfig, CUpti_SassMetricsSetConfig_Params)
 SUCCEED(cuptiRangeProfilerCounterDataImageInitialize, CUpti_RangeProfiler_CounterDataImage_Initialize_Params)
 SUCCEED(cuptiRangeProfilerSetConfig, CUpti_RangeProfiler_SetConfig_Params)
 SUCCEED(cuptiRangeProfilerDecodeData, CUpti_RangeProfiler_DecodeData_Params)
+SUCCEED(cuptiRangeProfilerPopRange, CUpti_RangeProfiler_PopRange_Params)
 SUCCEED(cuptiRangeProfilerDisable, CUpti_RangeProfiler_Disable_Params)
 // clang-format on

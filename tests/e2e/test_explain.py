@@ -199,6 +199,15 @@ def test_counters_replay_one_launch_of_each_chosen_kernel(node):
     assert node.sql(RANGES) == ranges_of(12)
 
 
+def test_cupti_12_gives_counters_and_a_replay_that_measured_nothing_is_told(node):
+    how = ("--metrics", "a__b")
+    values = "SELECT count(*) FROM kernel_metrics WHERE asked_for"
+    run(node, START, "kernel reverse", how=how, env=(old := {"DOUBLE_CUPTI_VERSION": "28"}))
+    assert node.value(values) == 1
+    run(node, "fail cuptiRangeProfilerPushRange", START, "kernel reverse", how=how, env=old)
+    assert node.value(values) == 0 and "reverse has no counters" in node.diagnostics()
+
+
 def test_a_captured_launch_is_not_replayed(node):
     found = run(node, START, f"{MAKE_GRAPH};graph;sync", how=["--counters"])
     assert found["node"]["launches"] == 3 and node.sql(LOSSES) == []

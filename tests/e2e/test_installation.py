@@ -32,7 +32,10 @@ def test_the_library_needs_only_glibc_and_exports_only_its_interface(node):
     header = (ROOT / "client/include/gpud.h").read_text()
     injection = {"InitializeInjection" + end for end in ("", "Nvtx2", "NvtxExtension")}
     declared = set(re.findall(r"^\w[\w ]* (gpud_\w+)\(", header, flags=re.M))
-    assert set(re.findall(r" [^A] (\w+)", symbols)) == declared | injection | {"gpud_attach", "gpud_connect"}
+    assert set(re.findall(r" [^A] (\w+)", symbols)) == declared | injection | {
+        "gpud_attach",
+        "gpud_connect",
+    }
 
 
 @pytest.mark.parametrize("scope", ["system", "user"])

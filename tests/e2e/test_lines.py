@@ -10,7 +10,8 @@ SCRIPT = ROOT / "tests/workloads/python_shapes.py"
 PROJECT = {
     "site-packages/torch/linear.py": "import python_shapes\ndef linear():\n"
     "    python_shapes.run_kernel(b'gemm', 3000)\n",
-    "site-packages/models/net.py": "import torch.linear\ndef forward():\n    torch.linear.linear()\n",
+    "site-packages/models/net.py": "import torch.linear\ndef forward():\n"
+    "    torch.linear.linear()\n",
     "job/train.py": "import models.net, torch.linear\nmodels.net.forward()\nmodels.net.forward()\n"
     "torch.linear.linear()\ntorch.linear.python_shapes.cuda.cuCtxSynchronize()\n",
 }
@@ -65,7 +66,9 @@ def test_exports_have_every_frame_and_the_page_only_the_users(project):
         ["<module> (train.py:3)", "forward (net.py:3)"],
         ["<module> (train.py:4)", "linear (linear.py:3)"],
     ]
-    assert all(frames[-1] == "gemm" and "ffi_call" in frames and ns == 3000 for frames, ns in stacks)
+    assert all(
+        frames[-1] == "gemm" and "ffi_call" in frames and ns == 3000 for frames, ns in stacks
+    )
     page = project.ctl("export", "--to", "html", "-o", "-").stdout
     assert '(train.py:2)","forward (net.py:3)","gemm"]' in page
 
@@ -95,7 +98,10 @@ def test_sampled_stacks_estimate_each_line_and_keep_the_total(node):
 def test_a_trace_without_stacks_says_how_to_get_them(node):
     for source in (ROOT / "tests/data/gpt2-h100.db", 1):
         trace(node, "init;kernel k;sync")
-        assert "has no call stacks; trace with --stacks" in node.ctl("report", "lines", source, status=1).stderr
+        assert (
+            "has no call stacks; trace with --stacks"
+            in node.ctl("report", "lines", source, status=1).stderr
+        )
         assert "source line" not in node.ctl("report", source).stdout
     old_and_new = ["--file", ROOT / "tests/data/gpt2-h100.db", "--session", 1]
     assert count(node, "stacks", "1", *old_and_new) == 0

@@ -59,7 +59,10 @@ def test_frames_without_frame_pointers_have_their_lines_and_what_was_inlined(nod
     }
     assert frames[-1]["function"] == "_start"
     [wait] = node.listing("report", "waits")
-    assert (wait["line"], wait["call"]) == (f"workloads/{SOURCE.name}:{LINES['E']}", "cuCtxSynchronize")
+    assert (wait["line"], wait["call"]) == (
+        f"workloads/{SOURCE.name}:{LINES['E']}",
+        "cuCtxSynchronize",
+    )
     assert count(node, "losses") == count(node, "diagnostics", "message LIKE '%stack%'") == 0
 
 

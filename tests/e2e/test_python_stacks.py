@@ -13,14 +13,16 @@ from puppet import count
 SCRIPT = ROOT / "tests/workloads/python_shapes.py"
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
 FRAMES = """SELECT k.name, k.correlation_id, function, file, line, kind
-    FROM kernels k JOIN launch_stacks USING (process_id, correlation_id) JOIN stacks USING (stack_id)
-    WHERE kind != 'native' ORDER BY k.correlation_id, depth"""
+    FROM kernels k JOIN launch_stacks USING (process_id, correlation_id)
+    JOIN stacks USING (stack_id) WHERE kind != 'native' ORDER BY k.correlation_id, depth"""
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="Python is not built with a sanitizer")
 
 
 def python(version):
-    return find_program("pythons", LANGUAGES / f"python{version}/bin/python3", installer="scripts/languages pythons")
+    return find_program(
+        "pythons", LANGUAGES / f"python{version}/bin/python3", installer="scripts/languages pythons"
+    )
 
 
 def check_stacks(node, output):
@@ -30,7 +32,9 @@ def check_stacks(node, output):
     for name, launch, *frame, _ in node.sql(FRAMES):
         found.setdefault(launch, [name, []])[1].append(frame)
     assert [[name, frames[1:]] for name, frames in found.values()] == told
-    assert told and count(node, "losses") == count(node, "diagnostics", "message LIKE '%stack%'") == 0
+    assert (
+        told and count(node, "losses") == count(node, "diagnostics", "message LIKE '%stack%'") == 0
+    )
 
 
 @pytest.mark.parametrize("version", VERSIONS)

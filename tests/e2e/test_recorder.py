@@ -60,7 +60,9 @@ def test_a_snapshot_copies_every_table(node, daemon):
     not_copied = {name for (name,) in tables} - set(re.findall(r"INTO (raw_\w+)", script))
     # A recorder neither looks into kernels nor takes stacks.
     for part in ("inspection", "call_stacks"):
-        not_copied -= set(re.findall(r"TABLE (\w+)", (ROOT / f"daemon/store/{part}.sql").read_text()))
+        not_copied -= set(
+            re.findall(r"TABLE (\w+)", (ROOT / f"daemon/store/{part}.sql").read_text())
+        )
     assert not_copied == {"raw_session", "raw_fleet", "raw_unmatched"}
 
 

@@ -16,6 +16,13 @@ def test_a_graph_launch_is_one_row_with_its_range(node):
     assert node.sql("SELECT name, gpu_ns FROM range_totals") == [("replay", total)]
 
 
+def test_cupti_12_times_graphs_by_node_and_says_why(node):
+    script = f"init;{MAKE_GRAPH};{REPLAY}"
+    said = trace(node, script, options=["--graphs", "whole"], env={"DOUBLE_CUPTI_VERSION": "28"})
+    assert "needs the CUPTI of CUDA 13" in said.stderr
+    assert (count(node, "kernels"), count(node, "graphs")) == (3, 0)
+
+
 def test_a_running_job_is_timed_by_node_and_told_why(node, daemon):
     puppet = Puppet(node, f"init;{MAKE_GRAPH}")
     node.ctl("start", "--graphs", "whole", puppet.pid)

@@ -18,6 +18,8 @@ WITHOUT_PATHS = """
     WHERE text LIKE '% from /%';
     UPDATE raw_strings SET text = substr(text, instr(text, '/tests/workloads/') + 1)
     WHERE text LIKE '/%/tests/workloads/%';
+    UPDATE raw_strings SET text = substr(text, instr(text, '/site-packages/') + 1)
+    WHERE text LIKE '/%/site-packages/%';
     VACUUM"""
 
 

@@ -108,6 +108,11 @@ def test_whole_graphs_are_timed_in_this_session_and_in_later_ones(
     job = node.spawn(node.gpuctl, "run", "-q", "--graphs", "whole", "--", *command)
     assert read_line(job) == "ready"
     [pid] = children(job.pid)
+    if "needs the CUPTI of CUDA 13" in wait_until(node.diagnostics, "CUPTI has started"):
+        wait_until(lambda: node.value("SELECT count(*) > 100 FROM kernels"), "kernels show")
+        node.ctl("stop", "-q", pid)
+        check_graph_launches(node)
+        return finish_job(job)
     wait_until(lambda: node.value("SELECT count(*) > 100 FROM graphs"), "graphs show")
     node.ctl("stop", "-q", pid)
     launches = "SELECT count(*) FROM api_calls WHERE name = 'cuGraphLaunch'"

@@ -49,7 +49,11 @@ def test_a_kernel_is_put_on_the_line_that_launched_it(node, flags):
     node.ctl("run", "--stacks", "--", "./lines")
     found = node.sql("SELECT name, function, line FROM line_work WHERE name IS NOT NULL ORDER BY 1")
     expected = [
-        (name[1], "main" if name[1] == "plain" else "model::forward", "-g" in flags and number or None)
+        (
+            name[1],
+            "main" if name[1] == "plain" else "model::forward",
+            "-g" in flags and number or None,
+        )
         for number, text in enumerate(source.read_text().splitlines(), 1)
         if (name := re.search(r"; +// (\w+)$", text))
     ]

@@ -1,4 +1,4 @@
-"""Launches kernels on the stand-in driver from Python frames of every kind, and knows nothing of gpud.
+"""Launches kernels on the stand-in driver from Python frames of every kind.
 
 Each argument names a shape, and "wait" reads a line. For each kernel it prints a line of JSON: the
 kernel's name, and the stack as Python itself sees it, from the innermost frame.
