@@ -339,6 +339,9 @@ int arguments_parse(const struct verb *verb, int argc, char **argv, struct argum
         if (!row && (id != '?' || (optopt && optopt < OPTION_SESSION)))
             return say_usage(verb->name, "%s has no option -%c", verb->name,
                              id == '?' ? optopt : id);
+        if (!row && optopt == OPTION_STACKS)
+            return say_usage(verb->name,
+                             "--stacks takes no value; --sample-stacks N takes one in N");
         if (!row)
             return say_usage(verb->name, "%s has no option %s", verb->name, argv[optind - 1]);
         if (id == OPTION_HELP) {

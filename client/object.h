@@ -1,4 +1,4 @@
-/* Reads a loaded program or library, for a visitor of loaded_visit. Nothing here takes the loader's
+/* Reads a loaded program or library, which must stay so meanwhile. Nothing here takes the loader's
  * locks, or allocates. All give NULL or 0 for what the object lacks. */
 #pragma once
 

@@ -20,6 +20,7 @@ static _Atomic uint64_t missed[LOSS_KIND_COUNT]; /* by threads that have no reco
 static LIST_HEAD(, recorder) recorders;          /* under client_lock */
 static pthread_key_t thread_end_key;
 static bool have_key;
+static bool has_straggler;
 
 static __thread bool creating;
 
@@ -195,7 +196,22 @@ void recorder_set_undelivered(int64_t since_ns) {
         recorder->writer.pool->undelivered_since_ns = since_ns;
 }
 
+static bool any_thread_is_busy(void) {
+    bool busy = false;
+    struct recorder *recorder;
+    client_lock();
+    LIST_FOREACH (recorder, &recorders, link)
+        busy |= recorder->busy;
+    client_unlock();
+    return busy;
+}
+
+bool recorder_has_straggler(void) {
+    return has_straggler;
+}
+
 void recorder_open(struct pool *pool) {
+    has_straggler = has_straggler && any_thread_is_busy();
     if (!have_key)
         have_key = pthread_key_create(&thread_end_key, on_thread_end) == 0;
     for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
@@ -215,16 +231,6 @@ void recorder_tick(void) {
     struct pool *pool = client.pool;
     if (pool)
         count_missed(pool);
-}
-
-static bool any_thread_is_busy(void) {
-    bool busy = false;
-    struct recorder *recorder;
-    client_lock();
-    LIST_FOREACH (recorder, &recorders, link)
-        busy |= recorder->busy;
-    client_unlock();
-    return busy;
 }
 
 static void free_stackers(void) {
@@ -248,8 +254,10 @@ void recorder_close(void) {
     int64_t deadline_ns = monotonic_ns() + QUIESCE_NS;
     while (any_thread_is_busy()) {
         /* A thread held in mid-write, by a debugger say, keeps the mapping for good. */
-        if (monotonic_ns() > deadline_ns)
+        if (monotonic_ns() > deadline_ns) {
+            has_straggler = true;
             return;
+        }
         nap_ns(100 * NS_PER_US);
     }
     pool_unmap(pool);

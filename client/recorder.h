@@ -48,6 +48,8 @@ void recorder_open(struct pool *pool);
 void recorder_close(void);
 void recorder_tick(void);
 void recorder_after_fork(void);
+/* Whether a thread that had entered an earlier session had still not left when this one opened. */
+bool recorder_has_straggler(void);
 
 /* The rare parts of the inline functions below, and what those share with them. */
 extern _Atomic uint32_t recorder_current_generation HIDDEN;

@@ -12,7 +12,7 @@ extern const char scope_ranges_sql[], memory_blocks_sql[], memory_levels_sql[], 
 #define STEP                                                                                     \
     "step, kind, pid, tid, start_ns, end_ns, duration_ns, median_ns, host_ns, gpu_ns, idle_ns, " \
     "waited_ns, pieces, warm_up, outlier, longest_gap_ns, cause, range_name, process_id"
-#define BY_LINE "place, file, line, function, name, count, total_ns"
+#define BY_LINE "place, file, line, function, name, count, total_ns, sampled"
 #define COUNTERS                                                                         \
     "name, device, source, total_ns, sampled_ns, samples_ns, busy_percent, sm_percent, " \
     "tensor_percent, dram_percent, pcie_rx_bytes_per_s, pcie_tx_bytes_per_s, "           \

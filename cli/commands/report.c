@@ -182,10 +182,11 @@ int command_report(const struct arguments *arguments) {
         return history_report(arguments);
     if (r == 0)
         r = study_warn(study, &failure);
-    for (size_t i = 0; i < request.count && r == 0; i++)
-        if (request.reports[i]->by_line && !study_has_stacks(study))
-            r = fail(&failure, -ENOENT, "%s has no call stacks; trace with --stacks",
-                     study_store(study)->name);
+    bool by_line = false;
+    for (size_t i = 0; i < request.count; i++)
+        by_line |= request.reports[i]->by_line;
+    if (r == 0 && by_line && !study_has_stacks(study))
+        say("%s has no call stacks; trace with --stacks", study_store(study)->name);
     if (r == 0)
         r = print_reports(study, &request, &failure);
     fflush(stdout);

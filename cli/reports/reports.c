@@ -13,7 +13,7 @@ extern const char kernels_sql[], ranges_sql[], kernels_by_range_sql[], api_calls
 #define CPU_ESTIMATE "CPU times are estimates, from samples 50 ms apart."
 #define ENDS_LAST "Start-up and end come last. "
 #define SINCE_START "Memory from before the session is not counted."
-#define BY_LINE "A line is the innermost outside frameworks; --source chooses others."
+#define BY_LINE "A line is the innermost outside frameworks, or else within --source."
 #define BLENDS                                                                                   \
     "A low own_% means that idle time and other work are blended in; --counters at a high rate " \
     "mends that."

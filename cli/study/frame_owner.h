@@ -10,6 +10,9 @@ enum frame_rank {
     FRAME_OTHER
 };
 
-/* Defines frame_rank(function, file, line, module, the function that it called), and
- * short_path(file), which drops where a package or the system keeps it. */
+/* Defines these, and returns nonzero if it cannot:
+ *
+ *   frame_rank(function, file, line, module, the function that it called)
+ *   short_path(file), without the place where a package or the system keeps it
+ *   source_matches(the value of --source, file) */
 int frame_owner_register(sqlite3 *db);

@@ -74,11 +74,7 @@ WHERE value IS NOT NULL;
 -- `rank` is an enum frame_rank. With --source, only the files that it matches are the user's.
 CREATE TEMP VIEW ranked_frames AS
 SELECT stack_id, depth, kind, function, file, line, module, address,
-    CASE WHEN source IS NULL THEN rank
-        WHEN line AND (name_matches(source, file) OR name_matches('*/' || source, file)
-            OR name_matches('*/' || rtrim(source, '/') || '/*', '/' || file)
-            OR name_matches(rtrim(source, '/') || '/*', file)) THEN 0
-        ELSE 3 END AS rank
+    CASE WHEN source IS NULL THEN rank WHEN line AND source_matches(source, file) THEN 0 ELSE 3 END AS rank
 FROM (SELECT *, frame_rank(function, file, line, module,
           lag(function) OVER (PARTITION BY stack_id ORDER BY depth)) AS rank FROM stacks), scope;
 
@@ -97,7 +93,7 @@ WITH groups AS MATERIALIZED (
 )
 SELECT range, stack, kind, iif(kind = 0, s.function, NULL) AS function,
     iif(kind = 1, detail, NULL) AS direction, count * coalesce(of_count, 1) AS count,
-    total * coalesce(of_total, 1) AS total
+    total * coalesce(of_total, 1) AS total, iif(of_count, count, NULL) AS sampled
 FROM groups LEFT JOIN scales USING (process, kind, detail)
 LEFT JOIN raw_shapes s ON kind = 0 AND s.id = detail
 WHERE stack IS NOT NULL OR of_count IS NULL;

@@ -251,8 +251,9 @@ int study_warn(struct study *study, struct failure *failure) {
         say("%s has launches that were stuck; gpuctl report hang names those that never finished",
             name);
     if (r == 0 && stack_interval(study) > 1)
-        say("%s has the stacks of one call in %lld, so lines and flame graphs are estimates", name,
-            (long long)stack_interval(study));
+        say("%s has the stacks of one call in %lld, so lines and flame graphs are estimates; trust "
+            "a line only if it was sampled some dozens of times",
+            name, (long long)stack_interval(study));
     if (r == 0 && *row.texts[2])
         say("%s has losses (%s), so its totals may be too low; gpuctl report losses lists them",
             name, row.texts[2] + 1);

@@ -24,5 +24,5 @@ struct frame_rule {
     uint8_t base;
 };
 
-/* For a visitor of loaded_visit. `address` is within a call instruction of that object. */
+/* `address` is within a call instruction of that object, which must stay loaded. */
 struct frame_rule frame_rule_find(const struct dl_phdr_info *object, uintptr_t address);

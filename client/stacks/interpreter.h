@@ -42,7 +42,7 @@ struct interpreter {
 
 /* For the start of a session, when no thread is taking a stack. */
 void interpreter_forget(void);
-/* For module_list_note, under client_lock. Returns whether the object is a CPython that can be
+/* For module_list_find, under client_lock. Returns whether the object is a CPython that can be
  * read, and the first in this session. */
 bool interpreter_recognise(const struct dl_phdr_info *object);
 /* NULL until that has been so. */

@@ -3,11 +3,15 @@
 #include "client.h"
 #include "dwarf_reader.h"
 #include "interpreter.h"
+#include "loaded.h"
 #include "object.h"
 #include "peek.h"
 #include "recorder.h"
 
 #define EXIT_PATIENCE_NS (500 * NS_PER_MS)
+#define HEADING_BYTES 1024
+#define MAX_LOADED 8192
+#define MAX_SEGMENTS 64
 #define OWN_PROGRAM "/proc/thread-self/exe"
 
 /* Added to under client_lock. A module is complete before `count` takes it in. */
@@ -19,6 +23,8 @@ static const struct module *wanted[MAX_STACK_MODULES];
 static _Atomic uint32_t wanted_count;
 static _Atomic uint32_t handed;
 static char program_path[sizeof(modules->path)];
+static unsigned long long loader_changes;
+_Atomic uint32_t module_list_epoch;
 
 /* A short program would otherwise be gone before the library's thread next looks. */
 static void wait_at_exit(void) {
@@ -36,6 +42,8 @@ void module_list_reset(void) {
         waits_at_exit = atexit(wait_at_exit) == 0;
     ssize_t length = readlink(OWN_PROGRAM, program_path, sizeof(program_path) - 1);
     program_path[MAX(length, 0)] = '\0';
+    loader_changes = 0;
+    module_list_tick();
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr): program headers give numbers
@@ -58,52 +66,143 @@ static void find_build_id(const struct dl_phdr_info *object, const ElfW(Phdr) * 
 }
 
 static void describe(const struct dl_phdr_info *object, struct module *module) {
-    *module = (struct module){.bias = object->dlpi_addr, .is_program = !*object->dlpi_name};
+    *module =
+        (struct module){.object = {object->dlpi_addr, NULL, object->dlpi_phdr, object->dlpi_phnum},
+                        .start = UINTPTR_MAX,
+                        .is_program = !*object->dlpi_name};
     snprintf(module->path, sizeof(module->path), "%s",
              module->is_program ? program_path : object->dlpi_name);
     for (const ElfW(Phdr) *s = object->dlpi_phdr; s < object->dlpi_phdr + object->dlpi_phnum; s++) {
-        if (s->p_type == PT_NOTE && object_segment(object, PT_LOAD, object->dlpi_addr + s->p_vaddr))
+        uintptr_t start = object->dlpi_addr + s->p_vaddr;
+        if (s->p_type == PT_NOTE && object_segment(object, PT_LOAD, start))
             find_build_id(object, s, module);
-        if (s->p_type != PT_LOAD || s->p_offset || !(s->p_flags & PF_R))
+        if (s->p_type != PT_LOAD)
             continue;
-        /* The loader writes to a writable one, but not to its headers. */
-        module->heading_bytes = (uint32_t)MIN(s->p_filesz, s->p_flags & PF_W ? sizeof(ElfW(Ehdr))
-                                                                             : PEEK_PAGE_BYTES / 4);
-        module->heading_hash =
-            XXH3_64bits((const void *)(object->dlpi_addr + s->p_vaddr), module->heading_bytes);
+        module->start = MIN(module->start, start);
+        module->end = MAX(module->end, start + s->p_memsz);
+        if (s->p_offset || !(s->p_flags & PF_R))
+            continue;
+        /* The loader writes to a writable one, but not to its header. */
+        module->heading = start;
+        module->heading_bytes =
+            (uint32_t)MIN(s->p_filesz, s->p_flags & PF_W ? sizeof(ElfW(Ehdr)) : HEADING_BYTES);
+        module->heading_hash = XXH3_64bits((const void *)start, module->heading_bytes);
     }
+}
+
+/* One that is there now, by its heading. */
+static struct module *find_listed(uintptr_t address) {
+    uint8_t heading[HEADING_BYTES];
+    for (struct module *module = modules; module < modules + count; module++) {
+        if (address < module->start || address >= module->end || module->gone)
+            continue;
+        if (peek(module->heading, heading, module->heading_bytes) &&
+            XXH3_64bits(heading, module->heading_bytes) == module->heading_hash)
+            return module;
+        module->gone = true;
+        module_list_epoch++;
+    }
+    return NULL;
+}
+
+static struct module *add(const struct dl_phdr_info *object) {
+    client_lock();
+    struct module *module = count < MAX_STACK_MODULES ? &modules[count] : NULL;
+    if (module)
+        describe(object, module);
+    struct module *listed = module ? find_listed(module->start) : NULL;
+    if (module && !module->heading_bytes) {
+        module = NULL;
+    } else if (module && !listed) {
+        module->number = count + 1;
+        count++;
+    }
+    client_unlock();
+    return listed ? listed : module;
+}
+
+/* Nearly every library is loaded with its file's header at its bias, and the program headers as far
+ * from that as they are in the file. */
+static bool find_headers(struct dl_phdr_info *object, const void *dynamic) {
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segment;
+    if (!peek(object->dlpi_addr, &header, sizeof(header)) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > MAX_SEGMENTS)
+        return false;
+    object->dlpi_phdr = (const void *)(object->dlpi_addr + header.e_phoff);
+    object->dlpi_phnum = header.e_phnum;
+    bool fits = false;
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        if (!peek((uintptr_t)&object->dlpi_phdr[i], &segment, sizeof(segment)))
+            return false;
+        fits |= segment.p_type == PT_DYNAMIC &&
+                object->dlpi_addr + segment.p_vaddr == (uintptr_t)dynamic;
+    }
+    return fits;
+}
+
+/* Follows the loader's list as a debugger does, while it may be changing. */
+static struct module *find_loaded(uintptr_t address) {
+    struct link_map nearest = {0};
+    struct link_map map = {.l_next = _r_debug.r_map};
+    for (int i = 0; i < MAX_LOADED && map.l_next && peek((uintptr_t)map.l_next, &map, sizeof(map));
+         i++)
+        if (map.l_addr <= address && map.l_addr > nearest.l_addr)
+            nearest = map;
+    struct dl_phdr_info object = {nearest.l_addr, nearest.l_name};
+    return find_headers(&object, nearest.l_ld) && object_segment(&object, PT_LOAD, address)
+               ? add(&object)
+               : NULL;
+}
+
+/* Lists those that find_loaded cannot make out, such as a program at a fixed address. */
+static int list_if_odd(struct dl_phdr_info *object, size_t size, void *visited) {
+    if (!*(bool *)visited && loader_changes == object->dlpi_adds + object->dlpi_subs)
+        return 1;
+    loader_changes = object->dlpi_adds + object->dlpi_subs;
+    *(bool *)visited = true;
+    const ElfW(Phdr) *first = object_segment(object, PT_LOAD, 0);
+    if (first &&
+        (first->p_vaddr || (uintptr_t)object->dlpi_phdr - object->dlpi_addr != sizeof(ElfW(Ehdr))))
+        add(object);
+    return 0;
 }
 
 // NOLINTEND(performance-no-int-to-ptr)
 
-static const struct module *find(const struct module *met) {
-    for (const struct module *module = modules; module < modules + count; module++)
-        if (module->bias == met->bias && module->heading_hash == met->heading_hash &&
-            !memcmp(module->build_id, met->build_id, sizeof(module->build_id)) &&
-            strcmp(module->path, met->path) == 0)
-            return module;
-    return NULL;
+static int count_unloads(struct dl_phdr_info *object, size_t size, void *unloads) {
+    *(unsigned long long *)unloads = object->dlpi_subs;
+    return 1;
 }
 
-const struct module *module_list_note(const struct dl_phdr_info *object) {
-    struct module met;
-    describe(object, &met);
-    const struct module *known = find(&met);
-    if (known)
-        return known;
+void module_list_tick(void) {
+    static unsigned long long unloads;
+    unsigned long long unloads_before = unloads;
+    uint32_t count_before = count;
+    bool visited = false;
+    loaded_visit(list_if_odd, &visited);
+    if (visited)
+        loaded_visit(count_unloads, &unloads);
+    if (visited && (unloads != unloads_before || count != count_before))
+        module_list_epoch++;
+}
+
+const struct module *module_list_find(uintptr_t address) {
+    struct module *module = find_listed(address);
+    if (!module)
+        module = find_loaded(address);
+    if (!module || module->has_role)
+        return module;
+    const struct dl_phdr_info *object = &module->object;
     client_lock();
-    known = find(&met);
-    if (!known && count < MAX_STACK_MODULES) {
-        met.number = count + 1;
-        met.role = object_symbol(object, "cuInit") && object_symbol(object, "cuLaunchKernel")
-                       ? ROLE_DRIVER
-                   : interpreter_recognise(object) ? ROLE_INTERPRETER
-                                                   : ROLE_OTHER;
-        modules[count] = met;
-        known = &modules[count++];
-    }
+    if (!module->has_role)
+        module->role = object_symbol(object, "cuInit") && object_symbol(object, "cuLaunchKernel")
+                           ? ROLE_DRIVER
+                       : interpreter_recognise(object) ? ROLE_INTERPRETER
+                                                       : ROLE_OTHER;
+    module->has_role = true;
     client_unlock();
-    return known;
+    return module;
 }
 
 const struct module *module_list_want(uint32_t number) {
@@ -131,7 +230,7 @@ static int open_file(const struct module *module) {
     AUTO_CLOSE int fd = open_debug_file(module);
     if (fd >= 0)
         return take_fd(&fd);
-    uint8_t heading[PEEK_PAGE_BYTES];
+    uint8_t heading[HEADING_BYTES];
     fd = open(module->is_program ? OWN_PROGRAM : module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd >= 0 && pread(fd, heading, module->heading_bytes, 0) == module->heading_bytes &&
         XXH3_64bits(heading, module->heading_bytes) == module->heading_hash)

@@ -3,9 +3,10 @@
  * container, and the daemon needs no right to read them. */
 #pragma once
 
+#include "base.h"
+
 #include <link.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include <stdatomic.h>
 
 enum module_role {
     ROLE_OTHER,
@@ -13,24 +14,38 @@ enum module_role {
     ROLE_INTERPRETER
 };
 
-/* It does not change once it is listed. */
 struct module {
     uint32_t number;
     enum module_role role;
-    uintptr_t bias; /* what the loader added to the file's addresses */
+    struct dl_phdr_info object; /* without its name */
     char path[1024];
+
+    /* The rest is module_list.c's. */
+    uintptr_t start;
+    uintptr_t end;
     bool is_program;
-    uint32_t heading_bytes; /* the start of its file, by which that is recognised */
+    atomic_bool has_role;
+    atomic_bool gone;
+    uintptr_t heading; /* the start of its file, by which both that and the module are recognised */
+    uint32_t heading_bytes;
     uint64_t heading_hash;
     uint8_t build_id[20];
     uint8_t build_id_bytes;
 };
 
-/* For the start of a session, when no thread is taking a stack. */
+/* It changes when what was found for an address may no longer be so. */
+extern _Atomic uint32_t module_list_epoch HIDDEN;
+
+/* For the thread that runs sessions: at the start of one, when no thread is taking a stack, and
+ * then now and again. */
 void module_list_reset(void);
-/* For a visitor of loaded_visit. Returns NULL if there are too many. */
-const struct module *module_list_note(const struct dl_phdr_info *object);
-/* For a number that module_list_note gave, once that is in a stack that is sent. */
+void module_list_tick(void);
+
+/* For an address on the caller's stack, which keeps its module loaded. It never waits for the
+ * loader, whose lock may be held by a thread that waits for the caller's GIL. Returns NULL if the
+ * address is in no module, or there are too many. */
+const struct module *module_list_find(uintptr_t address);
+/* For a number that module_list_find gave, once that is in a stack that is sent. */
 const struct module *module_list_want(uint32_t number);
 
 /* For the library's thread: lends `send` the file of each that is newly wanted. */

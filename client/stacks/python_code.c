@@ -29,15 +29,45 @@ INLINE const uint8_t *view(uintptr_t address, size_t bytes, bool direct, uint8_t
     return peek(address, copy, bytes) ? copy : NULL;
 }
 
-/* The end of a string's or a bytes object's content. Each has at least as many bytes as its size.
- */
-static uint64_t hash_content(uintptr_t object, size_t content, bool direct, uint64_t hash) {
+/* Where an object keeps its characters or bytes. It is empty if that cannot be read. */
+struct content {
+    uintptr_t address;
+    size_t bytes;
+    size_t width;
+};
+
+static struct content string_content(const struct python_layout *layout, uintptr_t string,
+                                     bool direct) {
+    uint8_t copy[STRING_STATE + sizeof(int32_t)];
+    const uint8_t *object = view(string + layout->heading, sizeof(copy), direct, copy);
+    uint32_t state = object ? (uint32_t)int_at(object, STRING_STATE) >> layout->kind_bit : 0;
+    size_t width = state & 7;
+    if (!width || width > sizeof(uint32_t))
+        return (struct content){0};
+    size_t bytes = word_at(object, PYTHON_SIZE) * width;
+    if (state & STRING_COMPACT)
+        return (struct content){
+            string + (state & STRING_ASCII ? layout->ascii_text : layout->other_text), bytes,
+            width};
+    /* An instance of a subclass of str points to its characters. */
+    object = view(string + layout->other_text, sizeof(uintptr_t), direct, copy);
+    return object ? (struct content){word_at(object, 0), bytes, width} : (struct content){0};
+}
+
+static struct content bytes_content(const struct python_layout *layout, uintptr_t bytes,
+                                    bool direct) {
+    uint8_t copy[sizeof(size_t)];
+    const uint8_t *size = view(bytes + layout->heading + PYTHON_SIZE, sizeof(copy), direct, copy);
+    return (struct content){bytes + layout->heading + BYTES_CONTENT, size ? word_at(size, 0) : 0,
+                            1};
+}
+
+/* Of its end, which is where paths differ. */
+static uint64_t hash_content(struct content content, bool direct, uint64_t hash) {
     uint8_t copy[HASHED_BYTES];
-    const uint8_t *size = view(object + PYTHON_SIZE, sizeof(size_t), direct, copy);
-    size_t length = size ? word_at(size, 0) : 0;
-    size_t bytes = MIN(length, sizeof(copy));
-    const uint8_t *end = view(object + content + length - bytes, bytes, direct, copy);
-    return end ? XXH3_64bits_withSeed(end, bytes, hash + length) : hash;
+    size_t bytes = MIN(content.bytes, sizeof(copy));
+    const uint8_t *end = view(content.address + content.bytes - bytes, bytes, direct, copy);
+    return end ? XXH3_64bits_withSeed(end, bytes, hash + content.bytes) : hash;
 }
 
 uint64_t python_code_identify(const struct python_layout *layout, uintptr_t code, bool direct) {
@@ -48,9 +78,13 @@ uint64_t python_code_identify(const struct python_layout *layout, uintptr_t code
     if (layout->version)
         return (code * HASH_FACTOR + (uint32_t)int_at(object, layout->version)) | UINT64_C(1) << 63;
     uint64_t hash = code * HASH_FACTOR + (uint32_t)int_at(object, layout->first_line);
-    hash = hash_content(word_at(object, layout->file), layout->ascii_text, direct, hash);
-    hash = hash_content(word_at(object, layout->name), layout->ascii_text, direct, hash);
-    return hash_content(word_at(object, layout->lines), BYTES_CONTENT, direct, hash) | 1;
+    hash =
+        hash_content(string_content(layout, word_at(object, layout->file), direct), direct, hash);
+    hash =
+        hash_content(string_content(layout, word_at(object, layout->name), direct), direct, hash);
+    return hash_content(bytes_content(layout, word_at(object, layout->lines), direct), direct,
+                        hash) |
+           1;
 }
 
 /* Memory that is copied a piece at a time. After its end, or a failure, it gives -1. */
@@ -77,23 +111,12 @@ static int next_byte(struct stream *stream) {
 
 static struct text read_string(const struct python_layout *layout, uintptr_t string,
                                struct text_buffer *buffer) {
-    uint8_t copy[STRING_STATE + 2 * sizeof(int32_t)];
-    if (!peek(string + layout->heading, copy, sizeof(copy)))
-        return (struct text){0};
-    uint32_t state = (uint32_t)int_at(copy, STRING_STATE) >> layout->kind_bit;
-    size_t width = state & 7;
-    struct stream stream = {string +
-                                (state & STRING_ASCII ? layout->ascii_text : layout->other_text),
-                            word_at(copy, PYTHON_SIZE) * width};
-    /* An instance of a subclass of str points to its characters from there. */
-    if (width > sizeof(uint32_t) ||
-        (!(state & STRING_COMPACT) &&
-         !peek(string + layout->other_text, &stream.address, sizeof(stream.address))))
-        return (struct text){0};
+    struct content content = string_content(layout, string, false);
+    struct stream stream = {content.address, content.bytes};
     size_t length = 0;
     for (int byte; length <= NAME_MAX_BYTES && (byte = next_byte(&stream)) >= 0;) {
         uint32_t character = (uint32_t)byte;
-        for (size_t i = 1; i < width; i++)
+        for (size_t i = 1; i < content.width; i++)
             character |= (uint32_t)next_byte(&stream) << 8 * i;
         length += utf8_put(character, buffer->bytes + length);
     }
@@ -164,9 +187,8 @@ bool python_code_describe(const struct python_layout *layout, const struct pytho
     place->function = read_string(layout, word_at(code, layout->name), &place->function_bytes);
     place->file = read_string(layout, word_at(code, layout->file), &place->file_bytes);
 
-    uintptr_t lines = word_at(code, layout->lines) + layout->heading;
-    struct stream table = {lines + BYTES_CONTENT};
-    peek(lines + PYTHON_SIZE, &table.left, sizeof(table.left));
+    struct content lines = bytes_content(layout, word_at(code, layout->lines), false);
+    struct stream table = {lines.address, lines.bytes};
     int64_t line = int_at(code, layout->first_line);
     if (index >= 0)
         line = layout->owner ? line_at(&table, line, index) : old_line_at(&table, line, index);

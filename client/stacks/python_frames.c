@@ -41,8 +41,10 @@ static const uint8_t *copy_of(struct python_walk *walk, uintptr_t address, size_
 }
 
 INLINE const uint8_t *view(struct python_walk *walk, uintptr_t address, size_t bytes) {
+    bool direct = address >= walk->direct_start && address < walk->direct_end &&
+                  bytes <= walk->direct_end - address;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return walk->direct ? (const uint8_t *)address : copy_of(walk, address, bytes);
+    return direct ? (const uint8_t *)address : copy_of(walk, address, bytes);
 }
 
 INLINE uintptr_t follow(struct python_walk *walk, uintptr_t object, size_t offset) {
@@ -50,14 +52,22 @@ INLINE uintptr_t follow(struct python_walk *walk, uintptr_t object, size_t offse
     return field ? word_at(field, 0) : 0;
 }
 
+static void read_directly(struct python_walk *walk, uintptr_t start, uintptr_t end) {
+    walk->direct_start = start;
+    walk->direct_end = end;
+}
+
+static uintptr_t innermost_frame(struct python_walk *walk, const struct python_layout *layout,
+                                 uintptr_t state) {
+    uintptr_t current = follow(walk, state, layout->current);
+    return layout->c_frame < 0 ? current : follow(walk, current, (size_t)layout->c_frame);
+}
+
 /* Fills in all but the keys. Returns false if a frame cannot be read. */
 static bool list_frames(struct python_walk *walk, const struct python_layout *layout,
-                        uintptr_t state) {
+                        uintptr_t at) {
     walk->count = 0;
     walk->page = 0;
-    uintptr_t at = follow(walk, state, layout->current);
-    if (layout->c_frame >= 0)
-        at = follow(walk, at, (size_t)layout->c_frame);
     /* Each of a thread's frames may come with one that marks a call from C. */
     for (int steps = 0; at && walk->count < MAX_PYTHON_FRAMES && steps <= 2 * MAX_PYTHON_FRAMES;
          steps++) {
@@ -91,15 +101,24 @@ static bool find_keys(struct python_walk *walk, const struct python_layout *layo
     return true;
 }
 
-bool python_frames_own(struct python_walk *walk, bool is_main) {
+bool python_frames_own(struct python_walk *walk, const struct unwinder *native, bool is_main) {
     const struct interpreter *python = interpreter_get();
     uintptr_t state = (uintptr_t)python->own_state();
     bool proven = interpreter_is_proven();
     if (is_main && atomic_load_explicit(&main_state, memory_order_relaxed) != state)
         atomic_store_explicit(&main_state, state, memory_order_relaxed);
     walk->borrowed_hash = walk->borrowed_ns = 0;
-    walk->direct = is_main && proven;
-    if (list_frames(walk, python->layout, state) &&
+    /* Each call from C has a frame on the native stack. */
+    if (is_main && proven)
+        read_directly(walk, 1, UINTPTR_MAX);
+    else
+        read_directly(walk, native->rsp < native->stack_start ? UINTPTR_MAX : native->rsp,
+                      native->stack_end);
+    uintptr_t innermost = innermost_frame(walk, python->layout, state);
+    /* In 3.10 frames are objects, which an ending interpreter leaves. */
+    if (!python->layout->owner && proven && python->is_running())
+        read_directly(walk, 1, UINTPTR_MAX);
+    if (list_frames(walk, python->layout, innermost) &&
         find_keys(walk, python->layout, proven && python->is_running()))
         return walk->count > 0;
     interpreter_doubt();
@@ -116,11 +135,11 @@ bool python_frames_borrow(struct python_walk *walk, int64_t now_ns) {
         return walk->borrowed_hash != 0;
     walk->borrowed_calls = calls;
     walk->borrowed_ns = now_ns;
-    walk->direct = false;
+    read_directly(walk, 0, 0);
 
     /* The main thread may be running, and then these can be anything. */
     uint64_t hash = 0;
-    if (list_frames(walk, python->layout, state))
+    if (list_frames(walk, python->layout, innermost_frame(walk, python->layout, state)))
         for (size_t i = 0; i < walk->count; i++)
             hash = XXH3_64bits_withSeed(&walk->frames[i], offsetof(struct python_frame, key), hash);
     if (hash && hash != walk->borrowed_hash && !find_keys(walk, python->layout, false))

@@ -1,11 +1,12 @@
 /* Follows a thread's Python frames without the GIL.
  *
  * A thread that is in a CUDA call cannot change its own frames, and they keep their code alive. But
- * an interpreter that is ending frees those of its other threads, so only the main thread reads its
- * frames directly, and the others have them copied. */
+ * an interpreter that is ending frees its other threads' states and stacks of frames, so those are
+ * copied, and only the main thread reads its own directly. */
 #pragma once
 
 #include "peek.h"
+#include "unwinder.h"
 
 #define MAX_PYTHON_FRAMES 256
 
@@ -28,7 +29,8 @@ struct python_walk {
     uint64_t borrowed_calls;
     int64_t borrowed_ns;
 
-    bool direct;
+    uintptr_t direct_start; /* what lies between these two is read directly */
+    uintptr_t direct_end;
     uintptr_t page;
     uint8_t page_copy[PEEK_PAGE_BYTES];
 };
@@ -40,5 +42,5 @@ void python_frames_note_main_call(void);
 
 /* Both return whether there are any frames. The first is for a thread whose native stack is in the
  * interpreter. The second gives the main thread's, as they were at most a millisecond ago. */
-bool python_frames_own(struct python_walk *walk, bool is_main);
+bool python_frames_own(struct python_walk *walk, const struct unwinder *native, bool is_main);
 bool python_frames_borrow(struct python_walk *walk, int64_t now_ns);

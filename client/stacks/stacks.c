@@ -41,13 +41,19 @@ static _Atomic uint32_t last_number;
 void stacks_begin(uint32_t interval) {
     if (!interval)
         return;
-    last_number = 0;
-    module_list_reset();
-    interpreter_forget();
-    python_frames_reset();
-    peek_open();
-    /* Release: a thread that sees the interval sees all of the above. */
-    stacks_interval = MIN(interval, INT32_MAX);
+    if (recorder_has_straggler()) {
+        recorder_diagnose(SEVERITY_WARNING,
+                          "the process has no call stacks: one of its threads is still held up in "
+                          "the last session, as by a debugger");
+    } else {
+        last_number = 0;
+        peek_open();
+        interpreter_forget();
+        python_frames_reset();
+        module_list_reset();
+        /* Release: a thread that sees the interval sees all of the above. */
+        stacks_interval = MIN(interval, INT32_MAX);
+    }
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_METADATA);
     if (recorder)
         recorder_write(recorder, &(union record){.stacking = {RECORD_STACKING, interval}});
@@ -56,7 +62,7 @@ void stacks_begin(uint32_t interval) {
 void stacks_tick(void) {
     if (!stacks_interval)
         return;
-    unwinder_notice_unloads();
+    module_list_tick();
     interpreter_report();
 }
 
@@ -113,7 +119,8 @@ static uint32_t send_native(struct recorder *recorder, struct stacker *stacker, 
     struct text path = text_of(module ? module->path : NULL);
     struct record_place place = {.kind = PLACE_NATIVE,
                                  .module = frame->module,
-                                 .address = frame->address - 1 - (module ? module->bias : 0)};
+                                 .address =
+                                     frame->address - 1 - (module ? module->object.dlpi_addr : 0)};
     return send_place(recorder, place, NULL, &path);
 }
 
@@ -159,11 +166,19 @@ COLD static uint32_t send_stack(struct recorder *recorder, struct stacker *stack
     return whole && stacker->depth ? remember(stacker, key, number) : 0;
 }
 
+/* For a stack that was cut before it showed whether it is in the interpreter. */
+COLD static bool has_interpreter(void) {
+    const struct interpreter *python = interpreter_get();
+    const struct module *module = python ? module_list_find((uintptr_t)python->own_state) : NULL;
+    return module && module->role == ROLE_INTERPRETER;
+}
+
 __attribute__((noinline)) static uint32_t take(struct recorder *recorder, struct stacker *stacker) {
     int saved_errno = errno;
     bool is_main = recorder_is_main_thread(recorder);
     enum walk_end end = unwinder_walk(&stacker->native);
-    bool has_own = end == WALK_AT_INTERPRETER && python_frames_own(&stacker->python, is_main);
+    bool has_own = (end == WALK_AT_INTERPRETER || (end == WALK_CUT && has_interpreter())) &&
+                   python_frames_own(&stacker->python, &stacker->native, is_main);
     if (end == WALK_AT_INTERPRETER && !has_own)
         end = unwinder_go_on(&stacker->native);
     stacker->native_cut = end == WALK_CUT;
@@ -202,7 +217,7 @@ COLD static struct stacker *renew(struct recorder *recorder, uint32_t interval) 
     /* Other threads may borrow its frames before its own turn comes. */
     if (recorder_is_main_thread(recorder) && stacker->calls_to_skip &&
         unwinder_walk(&stacker->native) == WALK_AT_INTERPRETER)
-        python_frames_own(&stacker->python, true);
+        python_frames_own(&stacker->python, &stacker->native, true);
     return stacker;
 }
 

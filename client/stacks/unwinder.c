@@ -1,17 +1,14 @@
 #include "unwinder.h"
 
 #include "client.h"
-#include "loaded.h"
 #include "module_list.h"
-#include "object.h"
 #include "peek.h"
 
 /* No callback is this deep. Without the driver among them, the frames so far all count. */
 #define MAX_CALLBACK_FRAMES 32
+/* With no limit on the stack, glibc counts all down to the heap as the main thread's. */
+#define MAX_STACK_BYTES ((size_t)64 << 20)
 #define WORD sizeof(uintptr_t)
-
-/* The loader's count, as last seen. Another library may have the addresses of one that has gone. */
-static _Atomic unsigned long long unloads;
 
 void unwinder_init(struct unwinder *unwinder) {
     pthread_attr_t attributes;
@@ -20,42 +17,21 @@ void unwinder_init(struct unwinder *unwinder) {
     if (pthread_getattr_np(pthread_self(), &attributes) != 0)
         return;
     if (pthread_attr_getstack(&attributes, &start, &bytes) == 0) {
-        unwinder->stack_start = (uintptr_t)start;
         unwinder->stack_end = (uintptr_t)start + bytes;
+        unwinder->stack_start = unwinder->stack_end - MIN(bytes, MAX_STACK_BYTES);
     }
     pthread_attr_destroy(&attributes);
-}
-
-static int note_unloads(struct dl_phdr_info *object, size_t size, void *unused) {
-    if (unloads != object->dlpi_subs)
-        unloads = object->dlpi_subs;
-    return 1;
-}
-
-void unwinder_notice_unloads(void) {
-    loaded_visit(note_unloads, NULL);
-}
-
-static int look_in(struct dl_phdr_info *object, size_t size, void *context) {
-    struct known_return *known = context;
-    uintptr_t call = (uintptr_t)known->address - 1;
-    note_unloads(object, size, NULL);
-    if (!call || !object_segment(object, PT_LOAD, call))
-        return 0;
-    const struct module *module = module_list_note(object);
-    known->module = module ? module->number : 0;
-    known->role = module ? module->role : ROLE_OTHER;
-    known->rule = frame_rule_find(object, call);
-    return 1;
 }
 
 COLD static struct known_return *learn(struct known_return *slot, uintptr_t address) {
     BORROW_THREAD();
     struct known_return known = {address};
-    loaded_visit(look_in, &known);
+    const struct module *module = module_list_find(address - 1);
     /* Code that is compiled as it runs has no tables, but mostly keeps frame pointers. */
-    if (known.rule.base == BASE_UNKNOWN && !known.module)
-        known.rule = (struct frame_rule){2 * WORD, -2 * (int)WORD, BASE_RBP};
+    known.rule = module ? frame_rule_find(&module->object, address - 1)
+                        : (struct frame_rule){2 * WORD, -2 * (int)WORD, BASE_RBP};
+    known.module = module ? module->number : 0;
+    known.role = module ? module->role : ROLE_OTHER;
     slot[1] = slot[0];
     slot[0] = known;
     return slot;
@@ -128,10 +104,10 @@ __attribute__((noinline)) enum walk_end unwinder_walk(struct unwinder *unwinder)
     const uintptr_t *frame = __builtin_frame_address(0);
     /* A new address brings an unload to light, and the old ones before it may then be wrong. */
     for (bool again = false;; again = true) {
-        unsigned long long seen = unloads;
-        if (unwinder->unloads != seen)
+        uint32_t seen = module_list_epoch;
+        if (unwinder->epoch != seen)
             memset(unwinder->known, 0, sizeof(unwinder->known));
-        unwinder->unloads = seen;
+        unwinder->epoch = seen;
         unwinder->rbp = peek_word((uintptr_t)frame);
         unwinder->address = (uintptr_t)__builtin_return_address(0);
         unwinder->rsp = (uintptr_t)(frame + 2);
@@ -139,7 +115,7 @@ __attribute__((noinline)) enum walk_end unwinder_walk(struct unwinder *unwinder)
         unwinder->past_driver = false;
         unwinder->count = 0;
         enum walk_end end = follow(unwinder, true);
-        if (unloads == seen || again)
+        if (module_list_epoch == seen || again)
             return end;
     }
 }

@@ -1,5 +1,5 @@
-/* Follows the calling thread's native stack. It reads nothing but that stack, and what the loader
- * keeps mapped meanwhile. Once a thread has met a return address, passing it again takes one
+/* Follows the calling thread's native stack. It reads nothing but that stack, and the modules
+ * that are on it. Once a thread has met a return address, passing it again takes one
  * look-up and two loads. */
 #pragma once
 
@@ -26,7 +26,7 @@ struct known_return {
 struct unwinder {
     uintptr_t stack_start;
     uintptr_t stack_end;
-    unsigned long long unloads;
+    uint32_t epoch;          /* module_list's, for which `known` holds */
     uintptr_t readable_page; /* on a stack that is not the thread's own, in this walk */
 
     /* The walk so far. The frames of gpud, CUPTI and the driver are left out. */
@@ -49,6 +49,3 @@ void unwinder_init(struct unwinder *unwinder);
 enum walk_end unwinder_walk(struct unwinder *unwinder);
 /* After WALK_AT_INTERPRETER, for the rest of the stack. */
 enum walk_end unwinder_go_on(struct unwinder *unwinder);
-
-/* For the library's thread: has the others forget their addresses if a library was unloaded. */
-void unwinder_notice_unloads(void);

@@ -92,8 +92,8 @@ static void drop_arguments(char *name) {
 }
 
 void demangle_frame(const char *mangled, char name[DEMANGLED_MAX_BYTES]) {
-    if (run(mangled, 0, name))
-        drop_arguments(name);
-    else
+    /* DWARF has some names only as they are written, arguments and all. */
+    if (!run(mangled, 0, name))
         snprintf(name, DEMANGLED_MAX_BYTES, "%s", mangled);
+    drop_arguments(name);
 }

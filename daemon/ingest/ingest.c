@@ -342,11 +342,12 @@ int ingest_start(const struct ingest_settings *settings, struct ingest **ingest)
     made->settings = *settings;
     int64_t now_ns = monotonic_ns();
     int64_t epoch_ns = clock_ns(CLOCK_REALTIME);
-    made->trace = (struct trace){.start_ns = MAX(now_ns, settings->start_ns),
-                                 .limit_bytes = settings->limit_bytes,
-                                 .awaits_profiler_start = settings->awaits_profiler_start,
-                                 .inspects = settings->inspects,
-                                 .namer = settings->takes_stacks ? namer_new() : NULL};
+    made->trace =
+        (struct trace){.start_ns = MAX(now_ns, settings->start_ns),
+                       .limit_bytes = settings->limit_bytes,
+                       .awaits_profiler_start = settings->awaits_profiler_start,
+                       .inspects = settings->inspects,
+                       .namer = settings->takes_stacks ? namer_new(settings->allowance) : NULL};
     if (settings->ring)
         made->ring = *settings->ring;
     made->info = *settings->listing;

@@ -92,6 +92,9 @@ static int check_format(sqlite3 *db, const char *name, struct failure *failure) 
     int64_t format = 0;
     int64_t sessions = 0;
     int code = database_integer(db, "PRAGMA application_id", &application);
+    if (code == SQLITE_NOTADB && sqlite3_strglob("*.gz", name) == 0)
+        return fail(failure, -EBADMSG, "%s is not a gpud trace; if it is compressed, gunzip it",
+                    name);
     if (code == SQLITE_NOTADB || (code == SQLITE_OK && application != STORE_APPLICATION_ID))
         return fail(failure, -EBADMSG, "%s is not a gpud trace", name);
     if (code == SQLITE_OK)

@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 
 #define MAX_WAITING_FILES 512
+/* What a waiting descriptor counts as, so that a user's sessions have a limit together. */
+#define FILE_WEIGHT_BYTES (32 << 10)
 #define MAX_WAITING_QUESTIONS 65536
 #define ANSWERS_A_TURN 4096
 #define FINISH_NS (10 * NS_PER_S)
@@ -28,7 +30,9 @@ struct waiting {
 
 struct namer {
     STAILQ_HEAD(, waiting) queue;
+    struct allowance *allowance;
     atomic_int waiting_files;
+    atomic_bool refused_some;
     size_t waiting_questions;
     pid_t child;
     int channel;
@@ -38,8 +42,9 @@ struct namer {
     const char *trouble;
 };
 
-struct namer *namer_new(void) {
+struct namer *namer_new(struct allowance *allowance) {
     struct namer *namer = must_allocate(sizeof(*namer));
+    namer->allowance = allowance;
     STAILQ_INIT(&namer->queue);
     frame_reader_init(&namer->reader, FRAME_REQUEST_MAX_BYTES);
     namer->channel = -1;
@@ -49,10 +54,12 @@ struct namer *namer_new(void) {
 static void drop_first(struct namer *namer) {
     struct waiting *first = STAILQ_FIRST(&namer->queue);
     STAILQ_REMOVE_HEAD(&namer->queue, link);
-    if (first->fd >= 0)
+    if (first->fd >= 0) {
         namer->waiting_files--;
-    else
+        allowance_give(namer->allowance, FILE_WEIGHT_BYTES);
+    } else {
         namer->waiting_questions--;
+    }
     close_fd(&first->fd);
     free(first);
 }
@@ -85,6 +92,7 @@ void namer_free(struct namer *namer) {
     if (!namer)
         return;
     end(namer, "");
+    allowance_give(namer->allowance, (size_t)namer->waiting_files * FILE_WEIGHT_BYTES);
     frame_reader_reset(&namer->reader);
     free(namer);
 }
@@ -120,8 +128,12 @@ static uint64_t module_key(uint32_t process, uint32_t module) {
 }
 
 bool namer_reserve_file(struct namer *namer) {
-    if (namer->waiting_files >= MAX_WAITING_FILES)
+    if (namer->waiting_files >= MAX_WAITING_FILES ||
+        !allowance_has_room(namer->allowance, SHARE_FOR_BATCHES, FILE_WEIGHT_BYTES)) {
+        namer->refused_some = true;
         return false;
+    }
+    allowance_charge(namer->allowance, FILE_WEIGHT_BYTES);
     namer->waiting_files++;
     return true;
 }
@@ -136,7 +148,7 @@ void namer_ask(struct namer *namer, int64_t place, uint32_t process, uint32_t mo
                uint64_t address) {
     namer->unanswered++;
     if (namer->waiting_questions == MAX_WAITING_QUESTIONS) {
-        namer->trouble = "they came faster than the daemon could read their symbols";
+        namer->refused_some = true;
         return;
     }
     namer->waiting_questions++;
@@ -185,6 +197,8 @@ uint64_t namer_finish(struct namer *namer, namer_taker *take, void *context, con
     }
     end(namer, namer->child ? "reading their symbols took over 10 s more than the session" : NULL);
     *why = namer->trouble ? namer->trouble
-                          : "their files did not come from the process, or cannot be read as ELF";
+           : namer->refused_some
+               ? "they came faster than the daemon could read their symbols"
+               : "their files did not come from the process, or cannot be read as ELF";
     return namer->unanswered;
 }

@@ -4,13 +4,15 @@
  * It belongs to the session's ingest thread. */
 #pragma once
 
+#include "allowance.h"
 #include "frame.h"
 
 struct namer;
 
 typedef void namer_taker(void *context, const Gpud__PlaceAnswer *answer);
 
-struct namer *namer_new(void);
+/* `allowance` is that of the session's owner, and must outlive it. */
+struct namer *namer_new(struct allowance *allowance);
 /* On any thread, once the other is done with it. Takes NULL. */
 void namer_free(struct namer *namer);
 

@@ -19,6 +19,10 @@ pub struct Options {
     pub wait_when_full: bool,
     /// Time each graph launch as one. Only before CUDA starts, with `CUDA_INJECTION64_PATH` set.
     pub whole_graphs: bool,
+    /// Take the call stacks of launches and waits.
+    pub stacks: bool,
+    /// With `stacks`: of one call in this many; 0 for all.
+    pub stack_interval: u32,
     /// After which the daemon ends the session.
     pub duration: Option<Duration>,
 }
@@ -29,6 +33,7 @@ struct RawOptions {
     size: usize,
     flags: u64,
     duration_ms: u64,
+    stack_interval: u64,
 }
 
 impl From<Options> for RawOptions {
@@ -41,8 +46,10 @@ impl From<Options> for RawOptions {
                 | u64::from(options.profiler_range) << 1
                 | u64::from(options.arguments) << 2
                 | u64::from(options.wait_when_full) << 3
-                | u64::from(options.whole_graphs) << 4,
+                | u64::from(options.whole_graphs) << 4
+                | u64::from(options.stacks) << 5,
             duration_ms: options.duration.map_or(0, milliseconds),
+            stack_interval: options.stack_interval.into(),
         }
     }
 }

@@ -158,7 +158,7 @@ def test_a_session_stops_at_its_size_limit_and_counts_what_it_drops(node):
 def test_old_sessions_are_deleted_to_keep_within_the_size_and_age_limits(node):
     node.start_daemon("[storage]\ntotal_size = 1M\n")
     for _ in range(8):
-        trace(node, "repeat 5000 mark m")
+        trace(node, "repeat 1000 mark m")
     wait_until(lambda: node.listing("status")[0]["stored_bytes"] <= 2**20, "old sessions go")
     ids = [row["id"] for row in node.listing("sessions")]
     assert 1 < len(ids) < 8 and ids == list(range(ids[0], 9))

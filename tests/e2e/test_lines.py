@@ -15,6 +15,14 @@ PROJECT = {
     "job/train.py": "import models.net, torch.linear\nmodels.net.forward()\nmodels.net.forward()\n"
     "torch.linear.linear()\ntorch.linear.python_shapes.cuda.cuCtxSynchronize()\n",
 }
+TAKING_TURNS = """from shapes import cuda, run_kernel
+for _ in range(3000):
+    run_kernel(b"shared", 300)
+    run_kernel(b"shared", 100)
+    cuda.cuStreamSynchronize(None)
+run_kernel(b"long", 50_000_000)
+cuda.cuCtxSynchronize()
+"""
 
 unsanitized = pytest.mark.skipif(SANITIZED, reason="Python is not built with a sanitizer")
 
@@ -28,7 +36,7 @@ def project(node):
         path.write_text(text)
     packages = node.directory / "site-packages"
     env = {"PYTHONPATH": f"{packages}:{packages}/torch"}
-    node.ctl("run", "--stacks", "-o", "a.db", sys.executable, "job/train.py", env=env)
+    node.ctl("run", "--stacks", "-o", "a.db", sys.executable, "./job/../job/./train.py", env=env)
     return node
 
 
@@ -49,7 +57,14 @@ def test_work_goes_to_the_innermost_line_outside_frameworks_or_to_the_chosen_sou
         ("job/train.py:4", "<module>", 1, 3000),
     ]
     assert "GPU time by source line" in project.ctl("report").stdout
-    for source in ("train.py", "job", "job/", "*/tr*.py", str(project.directory / "job")):
+    for source in (
+        "train.py",
+        "job/",
+        "*/tr*.py",
+        "./job",
+        "job/../job//",
+        project.directory / "job",
+    ):
         assert lines(project, "--source", source) == [
             (f"job/train.py:{line}", "<module>", 1, 3000) for line in (2, 3, 4)
         ]
@@ -85,13 +100,24 @@ def test_merged_traces_keep_their_own_stacks(project):
 
 @unsanitized
 def test_sampled_stacks_estimate_each_line_and_keep_the_total(node):
-    """Its two lines take turns, so a fixed period of ten would see only one of them."""
-    node.ctl("run", "--sample-stacks", 10, sys.executable, SCRIPT, "shares")
+    """Its two lines take turns, so a fixed period would see only one of them."""
+    framework = node.directory / "my-packages/site-packages/torch/shapes.py"
+    framework.parent.mkdir(parents=True)
+    framework.write_text(SCRIPT.read_text())
+    (node.directory / "job.py").write_text(TAKING_TURNS)
+    env = {"PYTHONPATH": str(framework.parent)}
+    node.ctl("run", "--sample-stacks", 10, sys.executable, "job.py", env=env)
     assert 450 < count(node, "launch_stacks") < 750
-    first, second = lines(node, "--source", SCRIPT)[:1] + folded(node)[:1]
-    assert (first[2], first[3]) == (6000, 1_200_000)
-    assert 0.65 < second[1] / 1_200_000 < 0.85
-    assert sum(ns for _, ns in folded(node)) == pytest.approx(1_200_000, abs=2)
+    shares = {line.rpartition(":")[2]: ns for line, _, _, ns in lines(node)}
+    assert shares["3"] + shares["4"] == pytest.approx(1_200_000, abs=1)
+    assert 0.65 < shares["3"] / 1_200_000 < 0.85
+    sampled = sum(row["sampled"] or 0 for row in node.listing("report", "lines"))
+    assert sampled == count(node, "launch_stacks")
+    shared = [ns for frames, ns in folded(node) if frames[-1] == "shared"]
+    assert shared == [shares["3"], shares["4"]]
+
+    waits = node.sql("SELECT name, sum(duration_ns) FROM syncs GROUP BY 1")
+    assert node.sql("SELECT name, sum(total_ns) FROM line_waits GROUP BY 1") == waits
     assert "one call in 10, so lines and flame graphs are estimates" in node.ctl("report").stderr
 
 
@@ -99,8 +125,7 @@ def test_a_trace_without_stacks_says_how_to_get_them(node):
     for source in (ROOT / "tests/data/gpt2-h100.db", 1):
         trace(node, "init;kernel k;sync")
         assert (
-            "has no call stacks; trace with --stacks"
-            in node.ctl("report", "lines", source, status=1).stderr
+            "has no call stacks; trace with --stacks" in node.ctl("report", "lines", source).stderr
         )
         assert "source line" not in node.ctl("report", source).stdout
     old_and_new = ["--file", ROOT / "tests/data/gpt2-h100.db", "--session", 1]

@@ -80,6 +80,18 @@ def test_awkward_frames_are_followed_or_else_the_stack_says_that_it_is_cut(node)
         assert stacks[name][2:] == ["plain", "native", "cut"]
 
 
+def test_with_no_limit_on_the_stack_a_coroutines_is_not_taken_for_it(node):
+    command = [program(node, "call_shapes"), "plain", "lying_coroutine"]
+    node.ctl("run", "--stacks", "prlimit", "--stack=unlimited", *command)
+    assert functions(node)["lying_coroutine"][-1] == "cut"
+
+
+def test_a_program_at_a_fixed_address_is_followed(node):
+    trace(node, "init;kernel k;sync", options=["--stacks"], name="puppet_fixed")
+    assert count(node, "stacks", "module LIKE '%/puppet_fixed'") > 2
+    assert count(node, "stacks", "kind = 'cut' OR module IS NULL") == 0
+
+
 def test_a_library_at_the_address_of_one_that_was_unloaded_has_its_own_names(node, daemon):
     one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
     job = waiting(node, one, "wait", two)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ROOT, SANITIZED, read_line
+from harness import PATIENCE_S, ROOT, SANITIZED, read_line
 from programs import LANGUAGES, find_program
 from puppet import count
 
@@ -39,7 +39,7 @@ def check_stacks(node, output):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_frames_are_those_of_pythons_own_traceback(node, version):
-    shapes = ["classes", "generators", "threads", "generated", "native_thread"]
+    shapes = ["classes", "generators", "threads", "generated", "twins", "native_thread"]
     check_stacks(node, node.ctl("run", "--stacks", python(version), SCRIPT, *shapes).stdout)
 
     lines = enumerate(SCRIPT.read_text().splitlines(), 1)
@@ -56,6 +56,18 @@ def test_an_unprepared_process_gets_frames_that_were_entered_before_the_attach(n
     lines = list(iter(lambda: read_line(job), "ready"))
     node.ctl("stop", job.pid)
     check_stacks(node, "\n".join(lines))
+
+
+def test_a_thread_with_the_gil_never_waits_for_the_loader(node):
+    node.ctl("run", "--stacks", sys.executable, SCRIPT, "in_loader", timeout=PATIENCE_S)
+    assert count(node, "stacks", "function = 'in_loader'") == 1
+
+
+def test_python_frames_follow_native_ones_that_are_cut(node):
+    node.ctl("run", "--stacks", sys.executable, SCRIPT, "through_odd_code")
+    first = "SELECT stack_id FROM sync_stacks ORDER BY correlation_id LIMIT 1"
+    frames = node.sql(f"SELECT coalesce(function, kind) FROM stacks WHERE stack_id = ({first})")
+    assert frames == [("native",), ("cut",), ("through_odd_code",), ("<module>",)]
 
 
 def test_a_very_deep_stack_keeps_its_inner_frames_and_says_that_it_is_cut(node):

@@ -33,9 +33,10 @@ static inline void rig_open(struct rig *rig, const char *directory, uint64_t id,
     struct failure failure;
     Gpud__SessionInfo session = GPUD__SESSION_INFO__INIT;
     session.id = id;
-    *rig = (struct rig){{1 << 20},
-                        {.limit_bytes = UINT64_MAX, .inspects = true, .namer = namer_new()},
-                        .chunks = chunks};
+    *rig = (struct rig){
+        {1 << 20},
+        {.limit_bytes = UINT64_MAX, .inspects = true, .namer = namer_new(&rig->allowance)},
+        .chunks = chunks};
     rig_require(trace_open(&rig->trace, directory, &session, &failure) == 0);
     rig_attach(rig);
 }

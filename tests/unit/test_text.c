@@ -60,6 +60,7 @@ static void kernels_get_their_written_and_their_short_names(void **state) {
 static void a_frame_keeps_its_namespaces_and_loses_its_arguments(void **state) {
     static const char *const cases[][2] = {
         {"main", "main"},
+        {"for_each<iterator<T*>, main()::<lambda(auto:1&)> >", "for_each"},
         {"_ZN2at6native10gpu_kernelINS0_3AddIfEEEEvRKT_", "at::native::gpu_kernel"},
         {"_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back"},
         {"_ZN1aIiElsEi", "a::operator<<"},

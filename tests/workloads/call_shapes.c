@@ -68,8 +68,8 @@ static void on_other_stack(void (*function)(void)) {
         BYTES = 1 << 20
     };
     static ucontext_t caller, callee;
-    char *stack = mmap(NULL, 2 * (size_t)BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(stack, BYTES, PROT_READ | PROT_WRITE);
+    /* At the heap's end, which glibc counts as part of a stack that has no limit. */
+    char *stack = sbrk(BYTES);
     getcontext(&callee);
     callee.uc_stack = (stack_t){.ss_sp = stack, .ss_size = BYTES};
     callee.uc_link = &caller;

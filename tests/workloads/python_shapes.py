@@ -7,13 +7,15 @@ kernel's name, and the stack as Python itself sees it, from the innermost frame.
 import asyncio
 import ctypes
 import json
+import mmap
 import sys
 import threading
 from collections.abc import Iterator
 from types import FrameType
 
 cuda = ctypes.CDLL("libcuda.so.1")
-names: dict[str, bytes] = {}
+libc = ctypes.CDLL(None)
+libc.strdup.restype = ctypes.c_void_p
 
 
 def report(name: str) -> bytes:
@@ -24,12 +26,14 @@ def report(name: str) -> bytes:
         stack.append([getattr(code, "co_qualname", code.co_name), code.co_filename, frame.f_lineno])
         frame = frame.f_back
     print(json.dumps([name, stack]), flush=True)
-    return names.setdefault(name, name.encode())
+    return name.encode()
 
 
 def run_kernel(name: bytes, duration_ns: int = 1000) -> None:
     parameters = (ctypes.c_void_p * 1)(ctypes.addressof(time := ctypes.c_int64(duration_ns)))
-    cuda.cuLaunchKernel(name, 1, 1, 1, 1, 1, 1, 0, None, parameters, None)
+    # CUPTI's records point to the name, even after the interpreter has ended.
+    lasting = ctypes.c_void_p(libc.strdup(name))
+    cuda.cuLaunchKernel(lasting, 1, 1, 1, 1, 1, 1, 0, None, parameters, None)
     del time
 
 
@@ -82,6 +86,43 @@ def generated() -> None:
         exec(compile(text, file, "exec"), {"launch": launch})
 
 
+def twins() -> None:
+    """Code that differs only in its file's name, which need not be a plain string."""
+    for kind in (str, type("Name", (str,), {})):
+        for letter in "abcdabcd":
+            code = compile("launch('twin')", "", "exec").replace(
+                co_filename=kind(f"模型{letter}.py")
+            )
+            exec(code, {"launch": launch})
+            del code
+
+
+def in_loader() -> None:
+    """Launches with the GIL, while another thread has the loader's lock and waits for that."""
+    with_gil = ctypes.PyDLL("libcuda.so.1").cuStreamSynchronize
+    inside, done = threading.Event(), threading.Event()
+
+    def visit(*_: object) -> int:
+        inside.set()
+        return int(done.wait())
+
+    visitor = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(visit)
+    threading.Thread(target=libc.dl_iterate_phdr, args=(visitor, None)).start()
+    inside.wait()
+    with_gil(None)
+    done.set()
+
+
+def through_odd_code() -> None:
+    """Calls a wait from code that has no tables, and has another use for rbp."""
+    launch("before")
+    page = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    # push rbp; xor ebp, ebp; call rdi; pop rbp; ret
+    page.write(bytes.fromhex("55 31ed ffd7 5d c3"))
+    address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)(cuda.cuCtxSynchronize)
+
+
 def deep(depth: int = 600) -> None:
     deep(depth - 1) if depth else launch("deep")
 
@@ -89,7 +130,7 @@ def deep(depth: int = 600) -> None:
 def native_thread() -> None:
     """A thread with no Python frames waits for the GPU, while this one waits for it."""
     launch("before")
-    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+    thread = ctypes.c_ulong()
     pointer, body = ctypes.byref(thread), cuda.cuCtxSynchronize
     _ = libc.pthread_create(pointer, None, body, None), libc.pthread_join(thread, None)  # joins
 
@@ -105,14 +146,6 @@ def daemons() -> None:
     for _ in range(4):
         threading.Thread(target=forever, args=(200,), daemon=True).start()
     launch("last")
-
-
-def shares() -> None:
-    """One kernel, of whose time the first line has three quarters."""
-    for _ in range(3000):
-        run_kernel(b"shared", 300)  # three quarters
-        run_kernel(b"shared", 100)
-    cuda.cuCtxSynchronize()
 
 
 def wait() -> None:

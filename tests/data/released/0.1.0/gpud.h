@@ -33,6 +33,21 @@ GPUD_DIRECT void gpud_range_end(uint64_t id);
 GPUD_DIRECT void gpud_mark(const char *name);
 GPUD_DIRECT void gpud_counter(const char *name, double value);
 
+/* Whether the marking functions record now. Ask it to save the cost of making a name. */
+GPUD_DIRECT int gpud_is_recording(void);
+
+/* For a runtime whose tasks take turns on a thread, and so need ranges that are theirs alone.
+ *
+ * gpud_task_range_start begins a range that no work belongs to yet, and gpud_range_end ends it.
+ * `parent` is another such range, from any thread, or 0 for the caller's innermost range.
+ *
+ * gpud_task_range_use makes `id` the innermost range of `task`, or with 0 leaves it none. A task is
+ * any number but 0, and a thread's pthread_self() stands for all of that thread. `running` is where
+ * the runtime keeps the task that the calling thread is running, or NULL. gpud reads it at each
+ * launch until the thread passes another, so a switch of tasks needs no call. */
+GPUD_DIRECT uint64_t gpud_task_range_start(const char *name, uint64_t parent);
+GPUD_DIRECT void gpud_task_range_use(uint64_t id, uintptr_t task, const uintptr_t *running);
+
 #define GPUD_ALL_API_CALLS 1U  /* every CUDA call, not only those that launch or wait */
 #define GPUD_PROFILER_RANGE 2U /* only between cudaProfilerStart and cudaProfilerStop */
 #define GPUD_ARGUMENTS 4U      /* store the command's arguments */
