@@ -150,7 +150,8 @@ static struct module *find_loaded(uintptr_t address) {
         if (map.l_addr <= address && map.l_addr > nearest.l_addr)
             nearest = map;
     struct dl_phdr_info object = {nearest.l_addr, nearest.l_name};
-    return find_headers(&object, nearest.l_ld) && object_segment(&object, PT_LOAD, address)
+    return nearest.l_name && find_headers(&object, nearest.l_ld) &&
+                   object_segment(&object, PT_LOAD, address)
                ? add(&object)
                : NULL;
 }

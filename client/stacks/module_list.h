@@ -23,14 +23,14 @@ struct module {
     /* The rest is module_list.c's. */
     uintptr_t start;
     uintptr_t end;
+    uintptr_t heading; /* the start of its file, by which both that and the module are recognised */
+    uint64_t heading_hash;
+    uint32_t heading_bytes;
+    uint8_t build_id[20];
+    uint8_t build_id_bytes;
     bool is_program;
     atomic_bool has_role;
     atomic_bool gone;
-    uintptr_t heading; /* the start of its file, by which both that and the module are recognised */
-    uint32_t heading_bytes;
-    uint64_t heading_hash;
-    uint8_t build_id[20];
-    uint8_t build_id_bytes;
 };
 
 /* It changes when what was found for an address may no longer be so. */

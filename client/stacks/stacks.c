@@ -187,7 +187,7 @@ __attribute__((noinline)) static uint32_t take(struct recorder *recorder, struct
     stacker->python_count = has_own || stacker->borrowed ? stacker->python.count : 0;
     errno = saved_errno;
 
-    uint64_t key = mix(end, (uint64_t)stacker->borrowed << 8);
+    uint64_t key = mix(end, stacker->borrowed ? UINT32_MAX : 0);
     for (size_t i = 0; i < stacker->native.count; i++)
         key = mix(key + 1, key_of(&stacker->native.frames[i]));
     for (size_t i = 0; i < stacker->python_count; i++)

@@ -37,8 +37,8 @@ class Client:
         assert self.receive().welcome.version == 1
         return self
 
-    def join(self, node, fds=()):
-        start = node.spawn(node.gpuctl, "start", os.getpid())
+    def join(self, node, fds=(), options=()):
+        start = node.spawn(node.gpuctl, "start", *options, os.getpid())
         session = self.receive().start.session
         self.send(fds, join={"session": session})
         self.send(ready={"session": session})

@@ -1,6 +1,7 @@
 """Native frames: following them in the process, and naming them in the daemon."""
 
 import os
+import random
 import re
 import shutil
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import ROOT, SANITIZED, read_line, wait_until
 from puppet import Puppet, count, program, trace
+from socket_client import Client
 
 SOURCE = ROOT / "tests/workloads/call_shapes.c"
 LINES = {
@@ -161,6 +163,48 @@ def test_the_session_outlives_the_child_that_names_frames(node, daemon):
     assert "child that reads symbols failed" in finish(job)
     assert functions(node)["realigned"][2:4] == ["plain", "native"]
     assert node.value("SELECT state FROM session") == "complete"
+
+
+@pytest.mark.long
+def test_a_child_that_hangs_holds_up_only_the_end_and_only_so_long(node, daemon):
+    job = waiting(node, "plain", "wait", "realigned", "wait")
+    wait_until(lambda: count(node, "stacks", "function = 'plain'"), "it has named some")
+    os.kill(*symbol_children(node), signal.SIGSTOP)
+    job.stdin.write(b"\n")
+    wait_until(lambda: count(node, "kernels") == 2, "records are still stored")
+    assert "took over 10 s" in finish(job) and symbol_children(node) == []
+
+
+def test_damaged_symbols_cost_no_more_than_names(node, daemon):
+    whole = program(node, "call_shapes").read_bytes()
+    sections = node.run("readelf", "--wide", "--sections", program(node, "call_shapes")).stdout
+    start = int(re.search(r"\.debug_\w+ +PROGBITS +\w+ (\w+)", sections)[1], 16)
+    chance = random.Random(1)
+    for number in range(4):
+        damaged = bytearray(whole)
+        for _ in range(10**number):
+            damaged[chance.randrange(start, len(whole))] = chance.randrange(256)
+        (path := node.directory / f"damaged-{number}").write_bytes(damaged)
+        path.chmod(0o755)
+        node.ctl("run", "--stacks", path, "plain")
+        assert count(node, "launch_stacks") == count(node, "session", "state = 'complete'") == 1
+        node.ctl("report", "lines")
+
+
+def test_files_that_are_no_programs_are_dropped_and_none_stays_open(node, daemon, pb):
+    def descriptors():
+        return len(list(Path(f"/proc/{node.daemon.pid}/fd").iterdir()))
+
+    client = Client(node, pb).greet()
+    session = client.join(node, options=["--stacks"])
+    before = descriptors()
+    with open(os.devnull) as device, SOURCE.open() as text:
+        for module in range(1100):
+            file = {"session": session, "module": module}
+            client.send([(device, text)[module % 2].fileno()], module_file=file)
+    client.leave(node)
+    assert node.value("SELECT state FROM session") == "complete"
+    wait_until(lambda: descriptors() <= before, "all are closed")
 
 
 def test_sessions_with_and_without_stacks_follow_each_other_and_leave_nothing_open(node, daemon):
