@@ -27,12 +27,8 @@ struct sender {
     const uint32_t *names;
 };
 
-static struct cell name_of(const struct sender *from, uint16_t slot) {
-    return cell_unless(slot < NAME_SLOTS ? from->names[slot] : 0, 0);
-}
-
 static struct cell function_of(const struct sender *from, uint16_t slot) {
-    return cell_unless(work_function(from->trace, name_of(from, slot)), 0);
+    return cell_unless(work_function(from->trace, trace_slot(from->names, slot)), 0);
 }
 
 static struct cell id_of(const struct sender *from, uint64_t number) {
@@ -66,7 +62,7 @@ static bool store_instructions(const struct sender *from, const struct record_in
         WRITER_APPEND(from->trace->writer, TABLE_INSTRUCTIONS, id_of(from, run->code),
                       cell_integer(run->pc + (int64_t)i * INSTRUCTION_BYTES),
                       trace_string(from->trace, sass_opcode(run->architecture, words)),
-                      name_of(from, run->file), cell_unless(run->line, 0),
+                      trace_slot(from->names, run->file), cell_unless(run->line, 0),
                       cell_unless(sass_events(run->architecture, words), 0),
                       cell_integer(sass_awaited(words)), cell_integer(sass_signalled(words)));
     }
@@ -119,9 +115,9 @@ bool inspection_store(struct trace *trace, uint32_t process, const uint32_t name
         store_launched(from, &record->launched);
         return true;
     case RECORD_METRIC:
-        APPEND_FOR_KERNEL(from, TABLE_METRICS, &record->metric, name_of(from, record->metric.name),
-                          cell_real(record->metric.value),
-                          cell_integer(record->metric.asked_for != 0));
+        APPEND_FOR_KERNEL(
+            from, TABLE_METRICS, &record->metric, trace_slot(from->names, record->metric.name),
+            cell_real(record->metric.value), cell_integer(record->metric.asked_for != 0));
         return true;
     case RECORD_CODE:
         WRITER_APPEND(trace->writer, TABLE_CODES, id_of(from, record->code.code),
@@ -131,7 +127,7 @@ bool inspection_store(struct trace *trace, uint32_t process, const uint32_t name
         return store_instructions(from, &record->instructions);
     case RECORD_STALL:
         WRITER_APPEND(trace->writer, TABLE_STALLS, id_of(from, record->stall.stall),
-                      name_of(from, record->stall.name));
+                      trace_slot(from->names, record->stall.name));
         return true;
     case RECORD_SAMPLES:
         return store_samples(from, &record->samples);
@@ -140,7 +136,7 @@ bool inspection_store(struct trace *trace, uint32_t process, const uint32_t name
         return true;
     case RECORD_DEVICE_RANGE:
         APPEND_FOR_KERNEL(from, TABLE_DEVICE_RANGES, range, cell_integer(range->number),
-                          name_of(from, range->name), count_of(range->entries),
+                          trace_slot(from->names, range->name), count_of(range->entries),
                           count_of(range->threads), count_of(range->cycles));
         return true;
     case RECORD_SHORTFALL:

@@ -87,10 +87,6 @@ static void define_name(struct source *source, struct pool_stream *stream,
                         record->name.truncated, repaired);
 }
 
-static struct cell name_in(const struct pool_stream *stream, uint16_t slot) {
-    return cell_unless(slot < NAME_SLOTS ? stream->names[slot] : 0, 0);
-}
-
 /* `*text` is for the caller to free. */
 static struct cell string_cell(struct source *source, int64_t id, char **text) {
     *text = id ? writer_read_string(source->trace->writer, id) : NULL;
@@ -98,7 +94,8 @@ static struct cell string_cell(struct source *source, int64_t id, char **text) {
 }
 
 static int64_t payload_string(const struct pool_stream *stream, const struct record_event *event) {
-    return event->value_type == VALUE_TEXT ? name_in(stream, event->value.slot).integer : 0;
+    return event->value_type == VALUE_TEXT ? trace_slot(stream->names, event->value.slot).integer
+                                           : 0;
 }
 
 static struct cell payload_number(const struct record_event *event) {
@@ -150,9 +147,10 @@ static void store_end(struct source *source, const struct pool_stream *stream,
         keep_end(source, &end);
 }
 
-#define EVENT_COLUMNS(stream, event, payload)                                                      \
-    cell_integer((stream)->tid), name_in(stream, (event)->name), name_in(stream, (event)->domain), \
-        cell_unless((event)->category, 0), name_in(stream, (event)->category_name),                \
+#define EVENT_COLUMNS(stream, event, payload)                                          \
+    cell_integer((stream)->tid), trace_slot(stream->names, (event)->name),             \
+        trace_slot(stream->names, (event)->domain), cell_unless((event)->category, 0), \
+        trace_slot(stream->names, (event)->category_name),                             \
         (event)->has_color ? cell_integer((event)->color) : NULL_CELL, (payload)
 
 static void store_event(struct source *source, const struct pool_stream *stream,
@@ -171,21 +169,21 @@ static void store_event(struct source *source, const struct pool_stream *stream,
         WRITER_APPEND(trace->writer, TABLE_RANGES, cell_integer(id), time, NULL_CELL, NULL_CELL,
                       cell_unless(parent, 0), cell_integer(event->depth),
                       EVENT_COLUMNS(stream, event, payload));
-        range_totals_begin(trace->range_totals, id, name_in(stream, event->name).integer, parent,
-                           time.integer);
+        range_totals_begin(trace->range_totals, id, trace_slot(stream->names, event->name).integer,
+                           parent, time.integer);
     } else if (event->type == RECORD_MARK) {
         WRITER_APPEND(trace->writer, TABLE_MARKS, process, time,
                       EVENT_COLUMNS(stream, event, payload));
     } else {
         WRITER_APPEND(trace->writer, TABLE_COUNTERS, process, time, cell_integer(stream->tid),
-                      name_in(stream, event->name), payload_number(event));
+                      trace_slot(stream->names, event->name), payload_number(event));
     }
 }
 
 static bool store_diagnostic(struct source *source, const struct pool_stream *stream,
                              const struct record_diagnostic *diagnostic) {
     AUTO_FREE char *message = NULL;
-    string_cell(source, name_in(stream, diagnostic->message).integer, &message);
+    string_cell(source, trace_slot(stream->names, diagnostic->message).integer, &message);
     if (!message || diagnostic->severity >= SEVERITY_COUNT)
         return false;
     if (source->diagnostics++ < MAX_DIAGNOSTICS)
@@ -221,10 +219,10 @@ static bool store_record(struct source *source, const struct pool_stream *stream
             cpu_use_note_caller(source->cpu_use, stream->tid);
         source->last_caller = stream->tid;
         return work_store_call(trace, process, stream->tid, &record->call,
-                               name_in(stream, record->call.name));
+                               trace_slot(stream->names, record->call.name));
     case RECORD_KERNEL:
         work_store_kernel(trace, &source->origin, &record->kernel,
-                          name_in(stream, record->work.name));
+                          trace_slot(stream->names, record->work.name));
         return true;
     case RECORD_MEMCPY:
     case RECORD_MEMSET:
@@ -235,18 +233,18 @@ static bool store_record(struct source *source, const struct pool_stream *stream
     case RECORD_TARGET:
     case RECORD_UNFINISHED:
         work_store_pending(trace, &source->origin, &record->unfinished,
-                           name_in(stream, record->work.name));
+                           trace_slot(stream->names, record->work.name));
         return true;
     case RECORD_DEVICE:
         work_store_device(trace, &source->origin, &record->device,
-                          name_in(stream, record->device.name));
+                          trace_slot(stream->names, record->device.name));
         return true;
     case RECORD_LABEL:
         if (record->label.subject >= LABEL_SUBJECT_COUNT)
             return false;
         WRITER_APPEND(trace->writer, TABLE_LABELS, cell_integer(process),
                       cell_integer(record->label.subject), cell_integer(record->label.key),
-                      name_in(stream, record->label.name));
+                      trace_slot(stream->names, record->label.name));
         return true;
     case RECORD_CLOCK:
         WRITER_APPEND(trace->writer, TABLE_CLOCKS, cell_integer(process),

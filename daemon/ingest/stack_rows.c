@@ -1,9 +1,5 @@
 #include "stack_rows.h"
 
-static struct cell name_in(const uint32_t *names, uint16_t slot) {
-    return cell_unless(slot < NAME_SLOTS ? names[slot] : 0, 0);
-}
-
 static bool store_place(struct trace *trace, uint32_t process, const uint32_t *names,
                         const struct record_place *place) {
     if (place->kind >= PLACE_KIND_COUNT || place->module > MAX_STACK_MODULES)
@@ -11,13 +7,13 @@ static bool store_place(struct trace *trace, uint32_t process, const uint32_t *n
     int64_t id = trace_row_id(process, place->place);
     bool native = place->kind == PLACE_NATIVE;
     WRITER_APPEND(trace->writer, TABLE_PLACES, cell_integer(id), cell_integer(place->kind),
-                  native ? name_in(names, place->file) : NULL_CELL,
+                  native ? trace_slot(names, place->file) : NULL_CELL,
                   native ? cell_integer((int64_t)place->address) : NULL_CELL);
     if (native && place->module)
         namer_ask(trace->namer, id, process, place->module, place->address);
     if (place->kind == PLACE_PYTHON)
         WRITER_APPEND(trace->writer, TABLE_PLACE_LINES, cell_integer(id), cell_integer(0),
-                      name_in(names, place->function), name_in(names, place->file),
+                      trace_slot(names, place->function), trace_slot(names, place->file),
                       cell_unless(place->line, 0));
     return true;
 }

@@ -45,6 +45,11 @@ static inline int64_t trace_row_id(uint32_t process, uint64_t id) {
     return (int64_t)((uint64_t)(process - 1) << ID_BITS | (id & ID_MASK));
 }
 
+/* The string that a writer has in one of its slots for names. */
+static inline struct cell trace_slot(const uint32_t names[NAME_SLOTS], uint16_t slot) {
+    return cell_unless(slot < NAME_SLOTS ? names[slot] : 0, 0);
+}
+
 /* These two keep a peer's times from overflowing, in a row or with the epoch added. */
 static inline struct cell trace_time(const struct trace *trace, int64_t monotonic_ns) {
     return cell_integer(MIN(MAX(monotonic_ns, -MAX_OFFSET_NS), MAX_OFFSET_NS) - trace->start_ns);
