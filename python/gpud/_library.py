@@ -11,12 +11,10 @@ from ._errors import Error
 
 def _load() -> ctypes.PyDLL | str:
     try:
-        path = _tree.find(_tree.LIBRARY)
         # PyDLL keeps the GIL, which a thread could otherwise wait 5 ms for after each call.
-        library = ctypes.PyDLL(str(path))
+        return ctypes.PyDLL(str(_tree.find(_tree.LIBRARY)))
     except (Error, OSError) as error:
         return str(error)
-    return library if hasattr(library, "gpud_connect") else f"{path} is older than this package"
 
 
 _library = _load()

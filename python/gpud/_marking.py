@@ -19,9 +19,16 @@ class Range:
         self._entries: list[_nesting.Entry] = []
         self._unrecorded = 0
 
+    def __reduce__(self) -> tuple[type["Range"], tuple[str]]:
+        """A copy has the name, and is not open."""
+        return Range, (self._name,)
+
     def __enter__(self) -> None:
         if _library.is_recording() and (entry := _nesting.begin(self._name)):
             self._entries.append(entry)
+        elif self._entries and any(entry.id for entry in self._entries[:]):
+            # Recording has paused, and this block's end must not pass for an outer one's.
+            self._entries.append(_nesting.unrecorded())
         else:
             self._unrecorded += 1
 
@@ -75,5 +82,5 @@ def counter(name: str, value: SupportsFloat) -> None:
 
 
 def is_recording() -> bool:
-    """Whether this process is in a session."""
+    """Whether this process is in a session, and that is not paused."""
     return bool(_library.is_recording())

@@ -6,6 +6,8 @@ in any order, and anywhere: the garbage collector closes a generator wherever it
 
 import atexit
 import ctypes
+import gc
+import itertools
 import sys
 import threading
 from contextvars import ContextVar
@@ -20,9 +22,11 @@ _UNKNOWN_TASK = 1
 class Entry:
     """A range in the trace. Its id is 0 once it has ended."""
 
-    __slots__ = ("context", "id", "owner", "parent")
+    __slots__ = ("context", "given", "id", "owner", "parent")
     id: int
     owner: int
+    # When it came to its owner, by _clock.
+    given: int
     parent: "Entry | None"
     # Keeps the owner's Context alive, so that no other task gets its address.
     context: object
@@ -31,6 +35,23 @@ class Entry:
 _stacks: dict[int, list[Entry]] = {}
 # New tasks, and asyncio.to_thread, inherit this, and so give their ranges a parent.
 _latest: ContextVar[Entry | None] = ContextVar("gpud", default=None)
+_clock = itertools.count()
+
+# Before Python 3.12 the collector can run inside ContextVar.set, and a second set there crashes.
+_COLLECTS_ANYWHERE = sys.version_info < (3, 12)
+# Its __init__ keeps the collector's latest phase. A callback in Python would swallow a Ctrl-C.
+_collector = Exception()
+
+
+def _set_latest(entry: Entry | None) -> object:
+    if _COLLECTS_ANYWHERE:
+        # Only now, so that a process that is never traced pays nothing.
+        if not _collector.args:
+            _collector.args = ("stop",)
+            gc.callbacks.append(_collector.__init__)  # type: ignore[misc]
+        if _collector.args[0] == "start":
+            return None
+    return _latest.set(entry)
 
 
 class _Thread:
@@ -82,7 +103,8 @@ def _nearest_open(entry: Entry | None) -> Entry | None:
 
 def _give(entry: Entry, owner: int) -> None:
     entry.owner = owner
-    entry.context = _latest.set(entry)
+    entry.given = next(_clock)
+    entry.context = _set_latest(entry)
     _stacks.setdefault(owner, []).append(entry)
     _library.use(entry.id, owner, _local.thread.address)
 
@@ -115,6 +137,13 @@ def begin_if_recording(name: str, caller: int = NOBODY) -> Entry | None:
     return begin(name, caller) if _library.is_recording() else None
 
 
+def unrecorded() -> Entry:
+    """Stands for a range that is not in the trace."""
+    entry = Entry()
+    entry.id, entry.owner, entry.parent = 0, current_owner(), None
+    return entry
+
+
 def end(entry: Entry | None) -> None:
     if entry:
         ended, entry.id = entry.id, 0
@@ -129,22 +158,20 @@ class Turns:
 
     def __init__(self) -> None:
         self._held: list[Entry] = []
-        self._owner = NOBODY
 
     def resume(self) -> None:
-        if self._held or _library.is_recording():
-            self._owner = current_owner()
-            self._consumers = tuple(_stacks.get(self._owner, ()))
-            self._consumers_latest = _latest.get()
-            for entry in self._held:
-                if entry.id:
-                    _give(entry, self._owner)
+        # Outside a session too, since recording may begin during this turn.
+        self._resumed = next(_clock)
+        self._consumers_latest = _latest.get()
+        for entry in self._held:
+            if entry.id:
+                _give(entry, current_owner())
 
     def suspend(self) -> None:
-        owner, self._owner = self._owner, NOBODY
-        if owner != NOBODY:
-            self._held = [each for each in _stacks.get(owner, ()) if each not in self._consumers]
+        if _stacks or self._held:
+            stack = _stacks.get(current_owner(), ())
+            self._held = [entry for entry in tuple(stack) if entry.given > self._resumed]
             for entry in self._held:
                 _take_back(entry)
             if self._held:
-                _latest.set(self._consumers_latest)
+                _set_latest(self._consumers_latest)

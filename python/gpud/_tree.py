@@ -21,6 +21,9 @@ def _candidates() -> Iterator[Path]:
         yield packages.parents[2]
     yield packages
     yield Path(sys.prefix)
+    # gpuctl run names its library here.
+    if os.path.isabs(injected := os.environ.get("CUDA_INJECTION64_PATH", "")):
+        yield Path(injected).parent.parent
     for folder in os.get_exec_path():
         if os.path.isabs(folder) and os.access(program := Path(folder, "gpuctl"), os.X_OK):
             yield program.resolve().parent.parent

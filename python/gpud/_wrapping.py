@@ -3,6 +3,7 @@
 import functools
 import inspect
 import sys
+import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any
 
@@ -112,6 +113,13 @@ _KINDS = (
 )
 
 
+def _what_runs(function: Any) -> Any:
+    """The function that a call comes down to."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function if hasattr(function, "__code__") else type(function).__call__
+
+
 def wrap(function: Any, name: str | None) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(wrap(function.__func__, name))
@@ -119,5 +127,11 @@ def wrap(function: Any, name: str | None) -> Any:
         raise TypeError(f"gpud.range takes a name or a function, and not {function!r}")
     if name is None:
         name = getattr(function, "__qualname__", type(function).__qualname__)
-    wrapper = next(make for fits, make in _KINDS if fits(function))(function, name)
+    inner = _what_runs(function)
+    wrapper = next(make for fits, make in _KINDS if fits(function) or fits(inner))(function, name)
+    if (
+        inspect.isgeneratorfunction(inner)
+        and inner.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
+    ):
+        wrapper = types.coroutine(wrapper)
     return functools.update_wrapper(wrapper, function)

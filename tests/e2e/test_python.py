@@ -1,7 +1,7 @@
 """The Python package's ranges, marks and counters. GPUD_PYTHON names another interpreter."""
 
 import os
-import re
+import shutil
 import sys
 import textwrap
 
@@ -31,9 +31,10 @@ def python(node, script, before=(), env=None, program=PYTHON, **options):
     return node.run(*before, program, "-Werror", "script.py", env=env, **options)
 
 
-def traced(node, script, **options):
-    """Returns a function that queries its trace."""
-    result = python(node, script, (node.gpuctl, "run", "-q", "-o", "trace.db", "--"), **options)
+def traced(node, script, by_itself=False, **options):
+    """Returns a function that queries its trace, which the script may save `by_itself`."""
+    before = () if by_itself else (node.gpuctl, "run", "-q", "-o", "trace.db", "--")
+    result = python(node, script, before, **options)
     assert not result.stderr
     return lambda sql: query_file(node.directory / "trace.db", sql)
 
@@ -311,6 +312,112 @@ def test_ranges_may_end_out_of_order_elsewhere_or_after_their_thread(node):
     check_kernels(query, 3)
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.11"])
+def test_the_collector_may_close_a_generator_while_a_context_variable_is_set(node, version):
+    traced(
+        node,
+        """
+        import contextvars, gc
+        launch("kernel")
+
+        @gpud.range
+        def batches():
+            yield
+
+        variable = contextvars.ContextVar("variable")
+        for threshold in range(1, 200):
+            gc.disable()
+            cycle = [batches()]
+            cycle.append(cycle)
+            next(cycle[0])
+            del cycle
+            gc.set_threshold(gc.get_count()[0] + threshold)
+            gc.enable()
+            tokens = [variable.set(number) for number in range(200)]
+        """,
+        program=test_python_stacks.python(version),
+        env={"PYTHONMALLOC": "debug"},
+    )
+
+
+def test_a_generators_ranges_are_its_own_if_recording_begins_in_its_turn(node):
+    query = traced(
+        node,
+        """
+        session = gpud.profile("trace.db")
+
+        @gpud.range
+        def generate():
+            session.__enter__()
+            with gpud.range("in"):
+                yield
+                launch("in")
+
+        for _ in generate():
+            launch("none")
+        session.__exit__(None, None, None)
+        """,
+        by_itself=True,
+    )
+    check_kernels(query, 2)
+
+
+def test_ranges_stay_sound_when_recording_pauses(node):
+    query = traced(
+        node,
+        """
+        again = gpud.range("a")
+        pause, resume = driver().cuProfilerStop, driver().cuProfilerStart
+        with gpud.profile("trace.db", profiler_range=True), again:
+            resume()
+            with again:
+                pause()
+                with again:
+                    resume()
+                launch("a")
+                pause()
+            resume()
+            launch("none")
+        """,
+        by_itself=True,
+    )
+    check_kernels(query, 2)
+
+
+def test_anything_awaitable_can_be_decorated_and_an_open_range_copied(node):
+    query = traced(
+        node,
+        """
+        import asyncio, copy, types
+
+        @gpud.range("old")
+        @types.coroutine
+        def old():
+            yield
+            launch("a/old")
+
+        class Handler:
+            async def __call__(self):
+                launch("a/object")
+
+        async def main():
+            await old()
+            await gpud.range("object")(Handler())()
+
+        with (a := gpud.range("a")):
+            asyncio.run(main())
+            with copy.deepcopy(a):
+                launch("a/a")
+        """,
+    )
+    check_kernels(query, 3)
+
+
+def test_without_an_installed_tree_the_library_is_that_of_gpuctl_run(node):
+    query = traced(node, "with gpud.range('a'): launch('a')", env={"GPUD_PREFIX": "", "PATH": ""})
+    check_kernels(query, 1)
+
+
 def test_any_name_or_value_is_kept_as_text_or_null(node):
     query = traced(
         node,
@@ -361,22 +468,18 @@ def test_work_in_a_lost_range_does_not_pass_for_its_parents(node, daemon):
     assert node.sql(f"{calls} ORDER BY start_ns") == [(None, "range_lost"), ("outer", "thread")]
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_another_copy_of_the_library_may_own_the_process(node, older):
-    image = (node.build / "lib/libgpud.so.1").read_bytes()
-    if older:
-        image = re.sub(rb"gpud(?=_(is_recording|task_range|connect))", b"gone", image)
-    (other := node.directory / "libgpud.so.1").write_bytes(image)
+def test_another_copy_of_the_library_may_own_the_process(node):
+    other = shutil.copy(node.build / "lib/libgpud.so.1", node.directory)
     query = traced(
         node,
-        f"""
+        """
         with gpud.range("a"):
             launch("a")
         launch("none")
         try:
             gpud.profile().__enter__()
         except gpud.Error as error:
-            assert {"older libgpud.so" if older else "already in session"!r} in str(error), error
+            assert "already in session" in str(error), error
         """,
         env={"LD_PRELOAD": str(other)},
     )
