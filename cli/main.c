@@ -2,6 +2,7 @@
 #include "commands/commands.h"
 #include "completion/completion.h"
 #include "message.h"
+#include "private_daemon.h"
 
 #include <locale.h>
 #include <string.h>
@@ -149,6 +150,8 @@ static int dispatch(int argc, char **argv) {
         completion_offer(verbs, argc - 2, argv + 2);
         return EXIT_SUCCESS;
     }
+    if (strcmp(argv[1], "--private-daemon") == 0)
+        return private_daemon_keep(argv[2]);
     bring_verb_forward(argc, argv);
     if ((argc == 3 || argc == 4) && strcmp(argv[1], "help") == 0) {
         memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof(char *));
@@ -186,10 +189,15 @@ int main(int argc, char **argv) {
     /* For the widths of characters. Traces are UTF-8 whatever the user's locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
-    int status = dispatch(argc, argv);
+    /* For the Python package, whose process may ignore SIGCHLD and so never learn our status: a
+     * success ends standard error with a NUL. */
+    bool confirms = argc > 1 && strcmp(argv[1], "--confirm") == 0;
+    int status = confirms ? dispatch(argc - 1, argv + 1) : dispatch(argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
         say("cannot write the output: %m");
         return EXIT_FAILURE;
     }
+    if (confirms && status == EXIT_SUCCESS)
+        fputc('\0', stderr);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "private_daemon.h"
 
 #include "catalogue.h"
+#include "message.h"
 #include "siblings.h"
 
 #include <signal.h>
@@ -28,6 +29,7 @@ static int make_directory(struct private_daemon *daemon, struct failure *failure
 static _Noreturn void become_daemon(const char *program, const char *state_dir, int listen_fd) {
     /* Away from the terminal, so that Ctrl-C reaches the command alone. */
     setsid();
+    signal(SIGTERM, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     sigset_t none;
     sigemptyset(&none);
@@ -91,4 +93,32 @@ void private_daemon_stop(struct private_daemon *daemon) {
         unlink(daemon->socket);
         rmdir(daemon->directory);
     }
+}
+
+int private_daemon_keep(const char *state_dir) {
+    pid_t keeper = fork();
+    if (keeper < 0)
+        say("cannot start a daemon: %m");
+    if (keeper != 0)
+        return keeper < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+
+    /* Only the end of input ends the keeper, so that it always removes the socket. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    signal(SIGCHLD, SIG_DFL);
+
+    struct failure failure;
+    struct private_daemon daemon = {0};
+    struct daemon_link link = NO_DAEMON_LINK;
+    int r = private_daemon_start(&daemon, state_dir, &link, &failure);
+    daemon_link_close(&link);
+    if (r < 0)
+        say_failure(&failure);
+    printf("%d%c%s%c", getpid(), '\0', r < 0 ? "" : daemon.socket, '\0');
+    fflush(stdout);
+    while (r == 0 && getchar() != EOF)
+        continue;
+    private_daemon_stop(&daemon);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

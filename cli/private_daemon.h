@@ -1,5 +1,5 @@
-/* The daemon that `gpuctl run` starts for itself when none answers. It has a socket of its own,
- * keeps its sessions in the user's state directory, and ends with gpuctl. */
+/* The daemon that `gpuctl run` and Python's gpud.profile start when none answers. It has a socket
+ * of its own, keeps its sessions in the user's state directory, and ends with gpuctl. */
 #pragma once
 
 #include "daemon_link.h"
@@ -15,3 +15,8 @@ int private_daemon_start(struct private_daemon *daemon, const char *state_dir,
                          struct daemon_link *link, struct failure *failure);
 /* Waits for it to end, and removes its socket. */
 void private_daemon_stop(struct private_daemon *daemon);
+
+/* `gpuctl --private-daemon [STATE_DIR]`, which returns at once and leaves a keeper that is not the
+ * caller's child. That prints its PID and the socket, each ended by a NUL, and keeps the daemon
+ * until standard input ends. If none starts, it prints no socket. Returns the exit status. */
+int private_daemon_keep(const char *state_dir);

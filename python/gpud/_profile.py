@@ -56,19 +56,30 @@ def _injected() -> Iterator[None]:
 @contextlib.contextmanager
 def _session(trace: Trace, daemon: list[str], options: list[str], summary: bool) -> Iterator[None]:
     starter = os.getpid()
-    session, remarks = _gpuctl.run("start", *daemon, *options, str(starter))
-    # Where SIGCHLD is ignored, every child seems to succeed.
-    if not session:
-        raise Error(remarks.strip())
-    trace._live = live = [*daemon, f"--session={session.strip()}"]
+
+    def stop_unsaved(session: str) -> None:
+        with contextlib.suppress(Error):
+            _gpuctl.run("stop", *daemon, f"--session={session.strip()}", "--quiet")
+
+    session = _gpuctl.run("start", *daemon, *options, str(starter), undo=stop_unsaved)[0].strip()
+    trace._live = live = [*daemon, f"--session={session}"]
 
     def stop() -> None:
         # A forked child leaves the block too.
-        if os.getpid() == starter:
-            trace._live = None
-            quiet = _gpuctl.options({"quiet": not summary})
+        if os.getpid() != starter:
+            return
+        trace._live = None
+        quiet = _gpuctl.options({"quiet": not summary})
+        try:
             _, remarks = _gpuctl.run("stop", *live, *quiet, _gpuctl.output_option(trace.path))
-            print(remarks, end="", file=sys.stderr)
+        except BaseException as error:
+            # gpuctl leaves a session running if it cannot write the file.
+            stop_unsaved(session)
+            if not isinstance(error, Error):
+                raise
+            reason = str(error).removesuffix("; the session was left as it is")
+            raise Error(f"{reason}; save it with gpuctl stop --session {session} -o FILE") from None
+        print(remarks, end="", file=sys.stderr)
 
     try:
         yield
@@ -81,8 +92,12 @@ def _session(trace: Trace, daemon: list[str], options: list[str], summary: bool)
     stop()
 
 
-def _with_unit(value: float | str | None, unit: str, scale: int = 1) -> str | None:
-    return value if value is None or isinstance(value, str) else f"{round(value * scale)}{unit}"
+def _with_unit(name: str, value: float | str | None, unit: str, scale: int = 1) -> str | None:
+    if value is True:
+        raise Error(f"{name} takes a number, and not True")
+    if value is None or value is False:
+        return None
+    return value if isinstance(value, str) else f"{round(value * scale)}{unit}"
 
 
 @contextlib.contextmanager
@@ -113,14 +128,14 @@ def profile(
     _tree.find(_tree.LIBRARY)
     options = _gpuctl.options(
         {
-            "duration": _with_unit(duration, "ms", 1000),
+            "duration": _with_unit("duration", duration, "ms", 1000),
             "all_api_calls": all_api_calls,
             "profiler_range": profiler_range,
             "arguments": arguments,
             "always_release": always_release,
             "when_full": when_full,
             "graphs": graphs,
-            "counters": _with_unit(counters, "Hz"),
+            "counters": _with_unit("counters", counters, "Hz"),
             "inspect": inspect,
             "stacks" if isinstance(stacks, bool) else "sample_stacks": stacks,
         }

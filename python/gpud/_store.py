@@ -20,6 +20,8 @@ def check(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
             header = file.read(_HEADER.size)
+    if header.startswith(b"\x1f\x8b"):
+        raise Error(f"{path} is compressed; gunzip it first")
     mark, version, application = _HEADER.unpack(header.ljust(_HEADER.size))
     if (mark, application) != (b"SQLite format 3\0", b"gpud"):
         raise Error(f"{path} is not a gpud trace")

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Filters(TypedDict, total=False):
     """gpuctl's filters, which narrow the views."""
 
-    since: str
-    until: str
+    since: float | str
+    until: float | str
     pid: int | Sequence[int]
     rank: int | Sequence[int]
     device: int | Sequence[int]
@@ -29,6 +29,15 @@ class Filters(TypedDict, total=False):
     range: str
     step: str
     source: str
+
+
+def _options(filters: Filters) -> list[str]:
+    keywords = dict(filters)
+    for name in "since", "until":
+        # A larger number is a start_ns.
+        if isinstance(time := keywords.get(name), int | float) and time < 1e9:
+            keywords[name] = f"{time:.9f}s"
+    return _gpuctl.options(keywords)
 
 
 class Trace:
@@ -56,19 +65,19 @@ class Trace:
                 if not _tree.exists():
                     raise
         text = _parameters.write_into(query, parameters).encode()
-        return self._rows("sql", *_gpuctl.options(filters), "-", text=text)
+        return self._rows("sql", *_options(filters), "-", text=text)
 
     def report(self, name: str = "advice", **filters: "Unpack[Filters]") -> Rows:
         """All the rows of one of the reports that `gpuctl report --list` names."""
-        return self._rows("report", "--limit=all", *_gpuctl.options(filters), "--", name)
+        return self._rows("report", "--limit=all", *_options(filters), "--", name)
 
     def report_text(self, *names: str, **filters: "Unpack[Filters]") -> str:
         """What `gpuctl report` prints: those reports, or the advice and an overview."""
-        return self._ask("report", *_gpuctl.options(filters), "--", *names)
+        return self._ask("report", *_options(filters), "--", *names)
 
     def export(self, to: str, path: StrPath, **filters: "Unpack[Filters]") -> None:
         """Writes it as html, perfetto, kineto, nsys, pprof or folded."""
-        self._ask("export", f"--to={to}", _gpuctl.output_option(path), *_gpuctl.options(filters))
+        self._ask("export", f"--to={to}", _gpuctl.output_option(path), *_options(filters))
 
     def _ask(self, verb: str, *words: str, text: bytes = b"", quiet: bool = False) -> str:
         source = self._live or [f"--file={self.path}"]

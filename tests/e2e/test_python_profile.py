@@ -131,6 +131,8 @@ def test_mistakes_are_explained_before_the_block_runs(node):
         refused(when_full="never")
         refused(socket="missing.sock")
         refused(state_dir="script.py")
+        refused(socket="gpud.sock", state_dir="own")
+        refused(counters=True)
         with gpud.profile():
             refused()
         """,
@@ -141,6 +143,8 @@ def test_mistakes_are_explained_before_the_block_runs(node):
         "--when-full",
         "cannot connect to " + str(node.directory / "missing.sock"),
         "the private daemon did not start: ",
+        "give socket for a daemon that is running, or state_dir",
+        "counters takes a number",
         "already in a session",
     ]
     for line, part in zip(result.stdout.splitlines(), expected, strict=True):
@@ -179,6 +183,67 @@ def test_a_killed_process_leaves_its_session_and_no_daemon(node):
     python(node, script, status=-signal.SIGKILL)
     wait_until(lambda: not private_folders(node), "the daemon has ended")
     assert node.value("SELECT name FROM marks") == "last words"
+
+
+def test_the_private_daemon_is_apart_from_the_jobs_signals_and_children(node):
+    script = """
+        import signal, socket, struct
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        with gpud.profile(), contextlib.suppress(ChildProcessError):
+            os.wait()
+        try:
+            gpud.profile(state_dir="script.py").__enter__()
+        except gpud.Error as error:
+            print(error)
+        with contextlib.suppress(gpud.Error), gpud.profile() as trace:
+            with contextlib.suppress(gpud.Error):
+                trace.sql("SELECT 1" + " " * 100000, pid="none")
+            [folder] = [name for name in os.listdir() if name.startswith("gpud-")]
+            with socket.socket(socket.AF_UNIX) as peer:
+                peer.connect(f"{folder}/gpud.sock")
+                [keeper] = struct.unpack("i", peer.getsockopt(1, socket.SO_PEERCRED, 4))
+            with open(f"/proc/{keeper}/task/{keeper}/children") as daemon:
+                os.kill(int(daemon.read()), signal.SIGKILL)
+    """
+    said = python(node, script).stdout
+    assert "the private daemon did not start: " in said and "script.py" in said
+    assert not private_folders(node)
+
+
+@pytest.mark.parametrize("children", ["SIG_DFL", "SIG_IGN"])
+def test_a_session_that_cannot_be_saved_ends_and_is_named(node, daemon, children):
+    script = f"""
+        import signal
+        signal.signal(signal.SIGCHLD, signal.{children})
+        os.mkdir("gone")
+        try:
+            with gpud.profile("gone/trace.db"):
+                os.rmdir("gone")
+        except gpud.Error as error:
+            print(gpud.is_recording(), error)
+    """
+    said = python(node, script).stdout
+    assert said.startswith("False ") and said.endswith("gpuctl stop --session 1 -o FILE\n")
+
+
+def test_ctrl_c_during_the_start_leaves_no_session_running(node, daemon):
+    script = """
+        import subprocess
+        communicate = subprocess.Popen.communicate
+
+        def interrupted(process, *_, **__):
+            subprocess.Popen.communicate = communicate
+            process.wait()
+            raise KeyboardInterrupt
+
+        subprocess.Popen.communicate = interrupted
+        with contextlib.suppress(KeyboardInterrupt), gpud.profile():
+            print("it ran")
+        print(gpud.is_recording())
+    """
+    assert python(node, script).stdout == "False\n"
 
 
 def test_a_daemon_that_dies_does_not_hide_the_blocks_exception(node, daemon):

@@ -1,6 +1,7 @@
 """Reading traces from Python."""
 
 import contextlib
+import gzip
 import importlib
 import json
 import os
@@ -54,6 +55,18 @@ def test_gpuctls_functions_tables_filters_and_reports_are_there(gpud, node):
     assert json.loads((node.directory / "%p.json").read_text())["traceEvents"]
 
 
+def test_a_time_may_be_a_number_and_a_name_cannot_be_a_list(gpud):
+    trace = gpud.open(GPT2)
+    count = "SELECT count(*) FROM kernels"
+    [(first_ns, last_ns)] = trace.sql("SELECT min(start_ns), max(start_ns) FROM kernels")
+    [(start_ns,)] = trace.sql("SELECT start_ns FROM session")
+    middle_ns = (first_ns + last_ns) // 2
+    later = trace.sql(count, since=(middle_ns - start_ns) / 1e9)
+    assert [(0,)] < later == trace.sql(count, since=middle_ns) < trace.sql(count)
+    with pytest.raises(gpud.Error, match="range takes one value"):
+        trace.sql(count, range=["forward", "backward"])
+
+
 @pytest.mark.parametrize(
     "query, parameters, message",
     [
@@ -98,6 +111,7 @@ def test_only_a_trace_of_a_known_format_opens(gpud, node, monkeypatch):
     assert "is not a gpud trace" in refusal()
     path.unlink()
     assert "is not a gpud trace" in refusal(b"")
+    assert "gunzip it" in refusal(gzip.compress(b""))
     assert "cut off or damaged" in refusal(GPT2.read_bytes()[:5000])
     path.write_bytes(GPT2.read_bytes())
     assert gpud.open(path.name).report("gpus")
