@@ -1,8 +1,11 @@
 """Ranges for PyTorch's modules and training steps. Importing this imports torch."""
 
+import copy
+import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -14,12 +17,17 @@ __all__ = ["Annotation", "annotate"]
 _CLAIMED = "gpud"
 
 
-def _nodes_of(value: object) -> Iterator[Any]:
+def _nodes_of(value: object, within: tuple[int, ...] = ()) -> Iterator[Any]:
+    items: Iterable[object] = ()
     if isinstance(value, torch.Tensor):
         yield value.grad_fn
     elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _nodes_of(item)
+        items = value.values() if isinstance(value, Mapping) else value
+    elif dataclasses.is_dataclass(value):
+        items = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    if id(value) not in within:
+        for item in items:
+            yield from _nodes_of(item, (*within, id(value)))
 
 
 def _nodes_since(first: int, output: object) -> Iterator[Any]:
@@ -119,11 +127,70 @@ class _Steps:
         self._step = self._update = None
 
 
+class _Hooks:
+    """Those on one module or optimizer. They can be taken off, and put on again."""
+
+    def __init__(self, target: object) -> None:
+        self._target = weakref.ref(target)
+        self._wanted: list[tuple[str, Callable[..., None], dict[str, bool]]] = []
+        self._handles: list[Any] = []
+        self._attribute = f"_gpud_{id(self):x}"
+
+    def add(self, register: str, act: Callable[..., None], **options: bool) -> None:
+        def hook(*arguments: object) -> None:
+            # The compiler sees a hook that does nothing.
+            if not torch.compiler.is_compiling() and self._handles:
+                act(*arguments)
+
+        self._wanted.append((register, hook, options))
+
+    def before_call(self, act: Callable[..., None]) -> None:
+        """The last to be added runs first."""
+        self.add("register_forward_pre_hook", act, prepend=True)
+
+    def put_on(self) -> None:
+        if not self._handles and (target := self._target()) is not None:
+            for register, hook, options in self._wanted:
+                self._handles.append(getattr(target, register)(hook, **options))
+            vars(target)[self._attribute] = self
+
+    def take_off(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+        if (target := self._target()) is not None:
+            vars(target).pop(self._attribute, None)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> None:
+        """Called as an attribute of the target. Through the memo, handles lead to the copy."""
+        for handle in self._handles:
+            copy.deepcopy(handle, memo).remove()
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """A shallow copy of the target keeps the attribute, and must still pickle."""
+        return type(None), ()
+
+
+class _FusedLayer:
+    """Any hook in an encoder layer ends its fused inference, so it has them only to train."""
+
+    def __init__(self, layer: Any, parts: list[_Hooks]) -> None:
+        self._layer = weakref.ref(layer)
+        self._parts = parts
+
+    def follow_mode(self, *_: object) -> None:
+        training = getattr(self._layer(), "training", False)
+        for part in self._parts:
+            if training:
+                part.put_on()
+            else:
+                part.take_off()
+
+
 class Annotation:
     """The hooks that annotate has added. They stay until `remove`, or the end of a `with`."""
 
     def __init__(self, backward: bool) -> None:
-        self._handles: list[Any] = []
+        self._hooks: dict[int, _Hooks] = {}
         self._calls = _Calls(_Backward() if backward else None)
         self._steps = _Steps()
 
@@ -134,29 +201,37 @@ class Annotation:
         self.remove()
 
     def remove(self) -> None:
-        while self._handles:
-            self._handles.pop().remove()
+        for hooks in self._hooks.values():
+            hooks.take_off()
         self._calls.end_all()
         self._steps.end()
 
-    def _add(self, register: Callable[..., Any], act: Callable[..., None], **options: bool) -> None:
-        # A plain function, which deepcopy shares. The compiler sees one that does nothing.
-        def hook(*arguments: object) -> None:
-            if not torch.compiler.is_compiling() and self._handles:
-                act(*arguments)
-
-        self._handles.append(register(hook, **options))
+    def _on(self, target: object) -> _Hooks:
+        return self._hooks.setdefault(id(target), _Hooks(target))
 
     def _watch_module(self, module: Any, name: str) -> None:
-        enter = functools.partial(self._calls.enter, name)
         leave = functools.partial(self._calls.leave, name)
-        self._add(module.register_forward_pre_hook, enter, prepend=True)
-        self._add(module.register_forward_hook, leave, always_call=True)
+        self._on(module).before_call(functools.partial(self._calls.enter, name))
+        self._on(module).add("register_forward_hook", leave, always_call=True)
 
     def _watch_steps(self, model: Any, optimizer: Any) -> None:
-        self._add(model.register_forward_pre_hook, self._steps.begin, prepend=True)
-        self._add(optimizer.register_step_pre_hook, self._steps.begin_update)
-        self._add(optimizer.register_step_post_hook, self._steps.end)
+        self._on(model).before_call(self._steps.begin)
+        self._on(optimizer).add("register_step_pre_hook", self._steps.begin_update)
+        self._on(optimizer).add("register_step_post_hook", self._steps.end)
+
+    def _put_on(self, model: Any) -> None:
+        layers = []
+        for module in model.modules():
+            if isinstance(module, torch.nn.TransformerEncoderLayer) and id(module) in self._hooks:
+                parts = [self._on(part) for part in module.modules() if id(part) in self._hooks]
+                layers.append(layer := _FusedLayer(module, parts))
+                # Without its hooks, only a call of the model can tell that it trains again.
+                self._on(module).before_call(layer.follow_mode)
+                self._on(model).before_call(layer.follow_mode)
+        for hooks in self._hooks.values():
+            hooks.put_on()
+        for layer in layers:
+            layer.follow_mode()
 
 
 def annotate(
@@ -174,6 +249,10 @@ def annotate(
     backward pass is in "Net.blocks.0 backward". With an optimizer, a "step" lasts from the model's
     first call with gradients to the end of optimizer.step(), which is "optimizer".
     """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"the model must be a torch.nn.Module, and not {type(model).__name__}")
+    if optimizer is not None and not hasattr(optimizer, "register_step_pre_hook"):
+        raise TypeError(f"the second argument is the optimizer, and cannot be {optimizer!r}")
     annotation = Annotation(backward)
     root = type(model).__name__ if name is None else name
     for path, module in model.named_modules():
@@ -183,4 +262,9 @@ def annotate(
             annotation._watch_module(module, f"{root}.{path}" if path else root)
     if optimizer is not None:
         annotation._watch_steps(model, optimizer)
+    try:
+        annotation._put_on(model)
+    except BaseException:
+        annotation.remove()
+        raise
     return annotation

@@ -10,7 +10,7 @@ pytestmark = [
 ]
 
 MODEL = f"""
-        import copy, warnings, torch, gpud.torch
+        import copy, dataclasses, pickle, warnings, torch, gpud.torch
         from torch import nn
         warnings.resetwarnings()
         model = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.ReLU(inplace=True)))
@@ -44,6 +44,10 @@ def test_modules_and_steps_get_ranges_that_survive_errors_and_copies(node):
                 model(batch)
                 optimizer.step()
                 twin = copy.deepcopy(model)
+                twin(batch), pickle.dumps(twin)
+            with contextlib.suppress(TypeError):
+                gpud.torch.annotate(model, 2)
+            pickle.dumps(model)
             model(batch), twin(batch)
         print(*paths(trace), *trace.sql("SELECT count(*) FROM ranges WHERE name = 'n'"), sep="\\n")
     """
@@ -57,6 +61,30 @@ def test_modules_and_steps_get_ranges_that_survive_errors_and_copies(node):
         "step/optimizer",
         "(3,)",
     ]
+
+
+def test_fused_inference_stays_fused_and_a_dataclass_leads_to_the_backward_pass(node):
+    script = """
+        class Net(nn.Sequential):
+            def forward(self, batch):
+                return dataclasses.make_dataclass("Output", ["loss"])(self[0](batch).sum())
+
+        layer = nn.TransformerEncoderLayer(4, 2, 4, batch_first=True)
+        net, batch = Net(nn.TransformerEncoder(layer, 1)), batch[None]
+        fused = []
+        real = torch._transformer_encoder_layer_fwd
+        torch._transformer_encoder_layer_fwd = lambda *given: fused.append(1) or real(*given)
+        with gpud.torch.annotate(net), gpud.profile() as trace:
+            with torch.no_grad():
+                copy.deepcopy(net).eval()(batch)
+                net.eval()[0](batch)
+                net(batch)
+            net.train()(batch).loss.backward()
+        assert len(fused) == 3
+        assert {"Net backward", "Net.0.layers.0.linear1 backward"} <= set(paths(trace))
+        pickle.dumps(net[0])
+    """
+    python(node, MODEL + script)
 
 
 def test_a_compiled_graph_stays_whole(node):
