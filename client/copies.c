@@ -17,9 +17,6 @@ static const struct symbol symbols[] = {
     {"InitializeInjection", offsetof(struct entry_points, inject_cuda)},
     {"InitializeInjectionNvtx2", offsetof(struct entry_points, inject_nvtx)},
     {"InitializeInjectionNvtxExtension", offsetof(struct entry_points, inject_nvtx_extension)},
-};
-
-static const struct symbol later_symbols[] = {
     {"gpud_is_recording", offsetof(struct entry_points, is_recording)},
     {"gpud_task_range_start", offsetof(struct entry_points, task_range_start)},
     {"gpud_task_range_use", offsetof(struct entry_points, task_range_use)},
@@ -28,21 +25,6 @@ static const struct symbol later_symbols[] = {
 
 static struct entry_points owner;
 static atomic_bool owner_known;
-
-static int may_be_recording(void) {
-    return 1;
-}
-
-static uint64_t start_without_parent(const char *name, uint64_t parent) {
-    return owner.range_start(name);
-}
-
-static void ignore_task(uint64_t id, uintptr_t task, const uintptr_t *running) {
-}
-
-static int refuse_to_connect(const char *socket_path) {
-    return -ENOSYS;
-}
 
 static bool is_in_this_copy(const void *address) {
     Dl_info theirs;
@@ -55,14 +37,10 @@ bool copies_find_owner(void) {
     if (!loaded_find("libgpud.so", path))
         return false;
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    struct entry_points found = {.is_recording = may_be_recording,
-                                 .task_range_start = start_without_parent,
-                                 .task_range_use = ignore_task,
-                                 .connect = refuse_to_connect};
+    struct entry_points found = {0};
     if (!library || loaded_resolve(library, symbols, ARRAY_SIZE(symbols), &found) ||
         is_in_this_copy((const void *)found.mark))
         return false;
-    loaded_resolve(library, later_symbols, ARRAY_SIZE(later_symbols), &found);
 
     client_lock();
     if (!owner_known)

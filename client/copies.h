@@ -19,8 +19,6 @@ struct entry_points {
     int (*inject_cuda)(void);
     int (*inject_nvtx)(void *get_export_table);
     int (*inject_nvtx_extension)(void *module);
-
-    /* Where the owner is older than these, stand-ins do what its functions allow. */
     int (*is_recording)(void);
     uint64_t (*task_range_start)(const char *name, uint64_t parent);
     void (*task_range_use)(uint64_t id, uintptr_t task, const uintptr_t *running);
