@@ -71,7 +71,9 @@ void gpud_counter(const char *name, double value) {
 
 int gpud_is_recording(void) {
     enum client_mode mode = client_mode();
-    return mode == CLIENT_FORWARDING ? copies_owner()->is_recording() : mode == CLIENT_RECORDING;
+    if (mode == CLIENT_RECORDING)
+        return !ranges_are_paused();
+    return mode == CLIENT_FORWARDING ? copies_owner()->is_recording() : 0;
 }
 
 uint64_t gpud_task_range_start(const char *name, uint64_t parent) {

@@ -17,6 +17,8 @@
 /* A task's range needs no place, since its runtime says when it has ended. Its handle has its depth
  * there, and this id if it is lost. */
 #define LOST_ID ID_MASK
+/* For `within`, once that range has ended. No task's handle has an id of 0. */
+#define WITHIN_ENDED (~ID_MASK)
 #define BUCKET_BITS 12
 #define BUCKET_TASKS 16
 
@@ -39,6 +41,8 @@ static struct {
     _Alignas(64) _Atomic uint64_t next_block;
     _Alignas(64) _Atomic uint64_t main_pushed; /* an id, 0 or LOST_RANGE */
     _Atomic uint64_t main_started;             /* a handle or 0 */
+    _Atomic uint64_t main_pushed_within;
+    _Atomic uint64_t main_started_within;
 } shared;
 
 #define LOAD(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
@@ -52,6 +56,8 @@ static void forget_tasks(void) {
     STORE(shared.has_tasks, false);
     STORE(shared.main_thread, 0);
     STORE(shared.main_running_task, NULL);
+    STORE(shared.main_pushed_within, 0);
+    STORE(shared.main_started_within, 0);
     STORE(told_of_full_bucket, false);
 }
 
@@ -69,6 +75,10 @@ void ranges_reset(void) {
 
 void ranges_set_paused(bool paused) {
     STORE(shared.paused, paused);
+}
+
+bool ranges_are_paused(void) {
+    return LOAD(shared.paused);
 }
 
 /* A thread's ids only grow, so of two of its ranges the larger id is the later. */
@@ -102,25 +112,42 @@ INLINE const struct pushed_range *latest_recorded_push(const struct range_stack 
     return NULL;
 }
 
-/* Work under a range that was lost must not pass for its parent's. */
-INLINE uint64_t innermost_push(const struct range_stack *stack) {
-    if (stack->count.too_deep ||
-        (stack->count.pushed && stack->pushed[stack->count.pushed - 1].lost))
-        return LOST_RANGE;
-    const struct pushed_range *range = latest_recorded_push(stack);
-    return range ? range->id : 0;
+/* A task's range hides the thread's ranges that began while it was not in use: those of a
+ * generator's consumer, or of another task. Their ids may well be larger than its own. */
+INLINE bool is_hidden(uint64_t within, uint64_t in_use) {
+    return in_use && within != in_use && within != WITHIN_ENDED;
 }
 
-INLINE uint64_t innermost_started(struct range_stack *stack) {
+struct innermost {
+    uint64_t id; /* for a start/end range, its handle */
+    uint64_t within;
+};
+
+/* Work under a range that was lost must not pass for its parent's. */
+INLINE struct innermost innermost_push(const struct range_stack *stack) {
+    if (stack->count.too_deep || stack->count.guards_too_deep ||
+        (stack->count.pushed && stack->pushed[stack->count.pushed - 1].lost))
+        return (struct innermost){LOST_RANGE};
+    const struct pushed_range *range = latest_recorded_push(stack);
+    return range ? (struct innermost){range->id, range->within} : (struct innermost){0};
+}
+
+INLINE struct innermost innermost_started(struct range_stack *stack) {
     const struct started_range *range = latest_started(stack);
-    return range ? range->handle : 0;
+    return range ? (struct innermost){range->handle, range->within} : (struct innermost){0};
 }
 
 INLINE void publish_if_main(struct recorder *recorder) {
     if (!recorder_is_main_thread(recorder))
         return;
-    STORE(shared.main_pushed, innermost_push(recorder_ranges(recorder)));
-    STORE(shared.main_started, innermost_started(recorder_ranges(recorder)));
+    struct innermost pushed = innermost_push(recorder_ranges(recorder));
+    struct innermost started = innermost_started(recorder_ranges(recorder));
+    STORE(shared.main_pushed, pushed.id);
+    STORE(shared.main_started, started.id);
+    if (LOAD(shared.has_tasks)) {
+        STORE(shared.main_pushed_within, pushed.within);
+        STORE(shared.main_started_within, started.within);
+    }
 }
 
 static struct task_entry *bucket_of(uintptr_t task) {
@@ -166,23 +193,23 @@ INLINE uint64_t main_task_range(struct range_stack *stack) {
                       running && runs_backward_pass(stack) ? running : NULL);
 }
 
-INLINE uint64_t id_of_task_range(uint64_t handle) {
-    return (handle & ID_MASK) == LOST_ID ? LOST_RANGE : handle & ID_MASK;
+INLINE uint64_t latest_of(struct innermost pushed, struct innermost started, uint64_t in_use) {
+    uint64_t id = (in_use & ID_MASK) == LOST_ID ? LOST_RANGE : in_use & ID_MASK;
+    if (pushed.id == LOST_RANGE || !is_hidden(pushed.within, in_use))
+        id = MAX(id, pushed.id);
+    return is_hidden(started.within, in_use) ? id : MAX(id, started.id & ID_MASK);
 }
 
 enum attribution ranges_attribute(struct recorder *recorder, uint64_t *range_id) {
     struct range_stack *stack = recorder_ranges(recorder);
     enum attribution attribution = ATTRIBUTION_THREAD;
-    uint64_t id = MAX(innermost_push(stack), innermost_started(stack) & ID_MASK);
-    uint64_t of_task = id_of_task_range(own_task_range(stack));
-    id = MAX(id, of_task);
+    uint64_t id = latest_of(innermost_push(stack), innermost_started(stack), own_task_range(stack));
     if (!id && !recorder_is_main_thread(recorder)) {
-        uint64_t started = LOAD(shared.main_started);
-        uint64_t pushed = LOAD(shared.main_pushed);
+        struct innermost started = {LOAD(shared.main_started), LOAD(shared.main_started_within)};
+        struct innermost pushed = {LOAD(shared.main_pushed), LOAD(shared.main_pushed_within)};
         attribution = ATTRIBUTION_MAIN_THREAD;
-        id = MAX(pushed, is_open(started) ? started & ID_MASK : 0);
-        of_task = id_of_task_range(main_task_range(stack));
-        id = MAX(id, of_task);
+        started.id = is_open(started.id) ? started.id : 0;
+        id = latest_of(pushed, started, main_task_range(stack));
     }
     *range_id = id == LOST_RANGE ? 0 : id;
     return id == LOST_RANGE ? ATTRIBUTION_RANGE_LOST : id ? attribution : ATTRIBUTION_NONE;
@@ -238,16 +265,18 @@ INLINE void write_end(struct recorder *recorder, uint64_t id, const struct paylo
     recorder_publish(recorder);
 }
 
-/* `started` and `of_task` are candidates for the parent, or NULL and 0. */
+/* `started` and `of_task` are candidates for the parent, or NULL and 0. `in_use` is the running
+ * task's range. */
 INLINE struct lineage new_range(struct range_stack *stack, const struct started_range *started,
-                                uint64_t of_task) {
+                                uint64_t of_task, uint64_t in_use) {
     struct lineage range = {take_id(stack)};
     const struct pushed_range *pushed = latest_recorded_push(stack);
-    if (pushed) {
+    if (pushed && !is_hidden(pushed->within, in_use)) {
         range.parent_id = pushed->id;
         range.depth = pushed->depth + 1;
     }
-    if (started && (started->handle & ID_MASK) > range.parent_id) {
+    if (started && !is_hidden(started->within, in_use) &&
+        (started->handle & ID_MASK) > range.parent_id) {
         range.parent_id = started->handle & ID_MASK;
         range.depth = started->depth + 1;
     }
@@ -258,46 +287,64 @@ INLINE struct lineage new_range(struct range_stack *stack, const struct started_
     return range;
 }
 
-INLINE void push(const void *domain, const struct event *event) {
+INLINE void count_too_deep(struct range_counts *count, const void *domain, bool is_guard) {
+    if (!is_guard)
+        count->too_deep++;
+    else if (!count->guards_too_deep++)
+        count->first_token_too_deep = (uintptr_t)domain;
+}
+
+INLINE void push(const void *domain, const struct event *event, bool is_guard) {
     AUTO_LEAVE struct recorder *recorder = recorder_enter(LOSS_RANGE);
     if (!recorder)
         return;
     struct range_stack *stack = recorder_ranges(recorder);
     bool wanted = !LOAD(shared.paused);
-    if (stack->count.pushed == RANGE_MAX_DEPTH) {
-        stack->count.too_deep++;
+    /* A guard may have made room, but the next pop is still taken for one that was too deep. */
+    if (stack->count.pushed == RANGE_MAX_DEPTH || stack->count.too_deep) {
+        count_too_deep(&stack->count, domain, is_guard);
         if (wanted)
             pool_lose(recorder_pool(recorder), LOSS_RANGE, REASON_TOO_DEEP, 1);
     } else {
+        uint64_t in_use = own_task_range(stack);
         struct lineage lineage =
-            wanted ? new_range(stack, latest_started(stack), own_task_range(stack))
-                   : (struct lineage){0};
+            wanted ? new_range(stack, latest_started(stack), in_use, in_use) : (struct lineage){0};
         bool lost = wanted && !write_event(recorder, RECORD_RANGE_BEGIN, lineage, event);
         stack->pushed[stack->count.pushed++] =
-            (struct pushed_range){domain, lost ? 0 : lineage.id, lineage.depth, lost};
+            (struct pushed_range){domain, lost ? 0 : lineage.id, in_use, lineage.depth, lost};
     }
     publish_if_main(recorder);
 }
 
 HOT void ranges_push(const void *domain, const struct event *event) {
-    push(domain, event);
+    push(domain, event, false);
 }
 
 HOT void ranges_push_named(const void *domain, const char *name) {
-    push(domain, &(struct event){.name = text_of_hot(name)});
+    push(domain, &(struct event){.name = text_of_hot(name)}, false);
 }
 
-INLINE bool pop_from(struct recorder *recorder, const void *domain, const struct payload *payload) {
+HOT void ranges_open_guard(const void *token, const struct event *event) {
+    push(token, event, true);
+}
+
+INLINE bool pop_from(struct recorder *recorder, const void *domain, const struct payload *payload,
+                     bool is_guard) {
     struct range_stack *stack = recorder_ranges(recorder);
-    if (stack->count.too_deep) {
+    if (!is_guard && stack->count.too_deep) {
         stack->count.too_deep--;
         return true;
     }
     uint32_t above = stack->count.pushed;
     while (above > 0 && stack->pushed[above - 1].domain != domain)
         above--;
-    if (!above)
-        return false;
+    if (!above) {
+        /* An earlier token is from before the session. */
+        bool was_too_deep = is_guard && stack->count.guards_too_deep &&
+                            (uintptr_t)domain >= stack->count.first_token_too_deep;
+        stack->count.guards_too_deep -= was_too_deep;
+        return was_too_deep;
+    }
     if (stack->pushed[above - 1].id)
         write_end(recorder, stack->pushed[above - 1].id, payload);
     for (; above < stack->count.pushed; above++)
@@ -306,17 +353,25 @@ INLINE bool pop_from(struct recorder *recorder, const void *domain, const struct
     return true;
 }
 
-HOT void ranges_pop(const void *domain, const struct payload *payload) {
+INLINE void pop(const void *domain, const struct payload *payload, bool is_guard) {
     struct recorder *recorder = recorder_enter(NOTHING_TO_LOSE);
     if (!recorder)
         return;
-    bool matched = pop_from(recorder, domain, payload);
+    bool matched = pop_from(recorder, domain, payload, is_guard);
     publish_if_main(recorder);
     recorder_leave(recorder);
 
     if (!matched && !LOAD(told_of_unmatched_pop) && !atomic_exchange(&told_of_unmatched_pop, true))
         recorder_diagnose(SEVERITY_INFO, "a range was popped that is not in the trace: it was "
                                          "pushed before the session, or never");
+}
+
+HOT void ranges_pop(const void *domain, const struct payload *payload) {
+    pop(domain, payload, false);
+}
+
+HOT void ranges_close_guard(const void *token) {
+    pop(token, NULL, true);
 }
 
 static uint64_t generation_bits(const struct recorder *recorder) {
@@ -359,13 +414,24 @@ uint64_t ranges_start(const struct event *event) {
         return 0;
     /* Start/end ranges overlap freely, so one is never another's parent. */
     struct range_stack *stack = recorder_ranges(recorder);
-    struct lineage lineage = new_range(stack, NULL, own_task_range(stack));
+    uint64_t in_use = own_task_range(stack);
+    struct lineage lineage = new_range(stack, NULL, in_use, in_use);
     if (!write_event(recorder, RECORD_RANGE_BEGIN, lineage, event))
         return 0;
     uint64_t handle = open_handle(recorder, lineage.id);
-    remember_started(stack, (struct started_range){handle, lineage.depth});
+    remember_started(stack, (struct started_range){handle, in_use, lineage.depth});
     publish_if_main(recorder);
     return handle;
+}
+
+/* Ranges that outlast the task's range in which they began must not be hidden by its parent. */
+static void outlast(struct range_stack *stack, uint64_t ended) {
+    for (uint32_t i = 0; i < stack->count.pushed; i++)
+        if (stack->pushed[i].within == ended)
+            stack->pushed[i].within = WITHIN_ENDED;
+    for (uint32_t i = 0; i < stack->count.started; i++)
+        if (stack->started[i].within == ended)
+            stack->started[i].within = WITHIN_ENDED;
 }
 
 void ranges_end(uint64_t handle, const struct payload *payload) {
@@ -377,6 +443,8 @@ void ranges_end(uint64_t handle, const struct payload *payload) {
     uint64_t expected = handle;
     atomic_compare_exchange_strong(place_of(handle), &expected, 0);
     write_end(recorder, handle & ID_MASK, payload);
+    if (LOAD(shared.has_tasks))
+        outlast(recorder_ranges(recorder), handle);
     publish_if_main(recorder);
 }
 
@@ -398,8 +466,9 @@ uint64_t ranges_start_for_task(const struct event *event, uint64_t parent) {
         return 0;
     struct range_stack *stack = recorder_ranges(recorder);
     parent = take_in(recorder, parent);
+    uint64_t in_use = own_task_range(stack);
     struct lineage lineage =
-        new_range(stack, latest_started(stack), parent ? parent : own_task_range(stack));
+        new_range(stack, latest_started(stack), parent ? parent : in_use, in_use);
     bool written = write_event(recorder, RECORD_RANGE_BEGIN, lineage, event);
     return generation_bits(recorder) | (uint64_t)MIN(lineage.depth, PLACES - 1) << ID_BITS |
            (written ? lineage.id : LOST_ID);

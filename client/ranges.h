@@ -26,12 +26,16 @@ struct event {
 void ranges_reset(void);
 /* While paused, new ranges and marks are left out, but open ranges can still end. */
 void ranges_set_paused(bool paused);
+bool ranges_are_paused(void);
 
 /* `domain` tells stacks apart and is never read. `payload` may be NULL. */
 void ranges_push(const void *domain, const struct event *event);
 /* The same for a name alone, at less cost. */
 void ranges_push_named(const void *domain, const char *name);
 void ranges_pop(const void *domain, const struct payload *payload);
+/* Pushed ranges that may close in any order. A thread's tokens grow, and none is an address. */
+void ranges_open_guard(const void *token, const struct event *event);
+void ranges_close_guard(const void *token);
 /* Returns 0 for a range that is not in the trace. */
 uint64_t ranges_start(const struct event *event);
 void ranges_end(uint64_t handle, const struct payload *payload);

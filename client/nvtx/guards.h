@@ -24,7 +24,7 @@ enum guards_slot {
 
 /* A binding asks this first, and only then makes a name for one of the others. */
 static inline bool guards_is_recording(void) {
-    return client_mode() == CLIENT_RECORDING;
+    return client_mode() == CLIENT_RECORDING && !ranges_are_paused();
 }
 
 /* Each range is a domain of its own. A token has its top bit set, which no address has. */
@@ -32,13 +32,13 @@ HOT static inline uintptr_t guards_open(const char *name, size_t length) {
     static __thread uintptr_t opened;
     uintptr_t token = opened++ | ~(UINTPTR_MAX >> 1);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only compared
-    ranges_push((const void *)token, &(struct event){.name = text_of_bytes(name, length)});
+    ranges_open_guard((const void *)token, &(struct event){.name = text_of_bytes(name, length)});
     return token;
 }
 
 static inline void guards_close(const void *token) {
-    if (guards_is_recording())
-        ranges_pop(token, NULL);
+    if (client_mode() == CLIENT_RECORDING)
+        ranges_close_guard(token);
 }
 
 static inline void guards_mark(const char *name, size_t length) {
