@@ -34,11 +34,13 @@ mod range;
 mod session;
 
 pub use future::{InRange, Ranged};
+#[doc(hidden)]
+pub use name::Formatted;
 pub use name::Name;
 pub use range::{scope, Range};
 pub use session::{start, stop, Error, Options};
 
-/// Whether this process is in a session. Use it to skip work that only a trace needs.
+/// Whether ranges and marks are recorded now. Use it to skip work that only a trace needs.
 #[inline]
 pub fn is_recording() -> bool {
     hooks::is_recording()
@@ -54,17 +56,25 @@ pub fn mark(name: impl Name) {
 
 /// Records a value of a named series.
 #[inline]
-pub fn counter(name: impl Name, value: f64) {
+pub fn counter(name: impl Name, value: impl Into<f64>) {
     if is_recording() {
-        name.with_str(|name| hooks::counter(name, value));
+        name.with_str(|name| hooks::counter(name, value.into()));
     }
+}
+
+/// A [`Name`] that is formatted only in a session, and cut at 512 bytes. It takes what `format!` does.
+#[macro_export]
+macro_rules! name {
+    ($($format:tt)+) => {
+        $crate::Formatted(::core::format_args!($($format)+))
+    };
 }
 
 /// Opens a [`Range`]. It takes what `format!` does, and formats only in a session.
 #[macro_export]
 macro_rules! range {
     ($($format:tt)+) => {
-        $crate::Range::new(::core::format_args!($($format)+))
+        $crate::Range::new($crate::name!($($format)+))
     };
 }
 
@@ -72,6 +82,6 @@ macro_rules! range {
 #[macro_export]
 macro_rules! mark {
     ($($format:tt)+) => {
-        $crate::mark(::core::format_args!($($format)+))
+        $crate::mark($crate::name!($($format)+))
     };
 }

@@ -3,25 +3,39 @@ use core::fmt::{self, Write};
 /// A formatted name is cut here. It is on the stack, which may be small.
 const FORMATTED_BYTES: usize = 512;
 
-/// Text, or `format_args!`, of which the first 512 bytes are kept.
-pub trait Name {
+/// Anything that is `AsRef<str>`, or what [`name!`](crate::name!) gives. It is sealed:
+///
+/// ```compile_fail,E0277
+/// struct Own;
+/// impl gpud::Name for Own {}
+/// ```
+pub trait Name: Sealed {}
+
+impl<T: Sealed> Name for T {}
+
+/// No other crate can name it.
+pub trait Sealed {
     /// Lends the text to `receiver`.
     fn with_str<R>(&self, receiver: impl FnOnce(&str) -> R) -> R;
 }
 
-impl<T: AsRef<str> + ?Sized> Name for &T {
+impl<T: AsRef<str>> Sealed for T {
     #[inline]
     fn with_str<R>(&self, receiver: impl FnOnce(&str) -> R) -> R {
         receiver(self.as_ref())
     }
 }
 
-impl Name for fmt::Arguments<'_> {
+/// `Arguments` itself cannot be a name beside every `AsRef<str>`, since it may become one.
+#[doc(hidden)]
+pub struct Formatted<'a>(pub fmt::Arguments<'a>);
+
+impl Sealed for Formatted<'_> {
     #[inline]
     fn with_str<R>(&self, receiver: impl FnOnce(&str) -> R) -> R {
-        match self.as_str() {
+        match self.0.as_str() {
             Some(text) => receiver(text),
-            None => with_formatted(*self, receiver),
+            None => with_formatted(self.0, receiver),
         }
     }
 }

@@ -6,25 +6,54 @@ use core::fmt;
 use core::mem::{size_of, transmute};
 use core::time::Duration;
 
-/// What a session records. Each is the option of `gpuctl start` that has a like name.
+/// What a session records. Each setter is the option of `gpuctl start` that has a like name.
+///
+/// ```
+/// let options = gpud::Options::default().stacks(true).stack_interval(10);
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
+#[must_use = "a setter returns the changed options"]
+#[non_exhaustive]
 pub struct Options {
-    /// Every CUDA call, not only those that launch or wait.
-    pub all_api_calls: bool,
-    /// Only between `cudaProfilerStart` and `cudaProfilerStop`.
-    pub profiler_range: bool,
-    /// Store the command's arguments.
-    pub arguments: bool,
-    /// Wait for a daemon that is behind, unless it stalls.
-    pub wait_when_full: bool,
-    /// Time each graph launch as one. Only before CUDA starts, with `CUDA_INJECTION64_PATH` set.
-    pub whole_graphs: bool,
-    /// Take the call stacks of launches and waits.
-    pub stacks: bool,
-    /// With `stacks`: of one call in this many; 0 for all.
-    pub stack_interval: u32,
-    /// After which the daemon ends the session.
-    pub duration: Option<Duration>,
+    all_api_calls: bool,
+    profiler_range: bool,
+    arguments: bool,
+    wait_when_full: bool,
+    whole_graphs: bool,
+    stacks: bool,
+    stack_interval: u32,
+    duration: Option<Duration>,
+}
+
+macro_rules! setters {
+    ($($(#[$help:meta])* $name:ident: $type:ty,)*) => {$(
+        $(#[$help])*
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.$name = $name.into();
+            self
+        }
+    )*};
+}
+
+impl Options {
+    setters! {
+        /// Every CUDA call, not only those that launch or wait.
+        all_api_calls: bool,
+        /// Only between `cudaProfilerStart` and `cudaProfilerStop`.
+        profiler_range: bool,
+        /// Store the command's arguments.
+        arguments: bool,
+        /// Wait for a daemon that is behind, unless it stalls.
+        wait_when_full: bool,
+        /// Time each graph launch as one. Only before CUDA starts, with `CUDA_INJECTION64_PATH` set.
+        whole_graphs: bool,
+        /// Take the call stacks of launches and waits.
+        stacks: bool,
+        /// With `stacks`: of one call in this many; 0 for all.
+        stack_interval: u32,
+        /// After which the daemon ends the session.
+        duration: Duration,
+    }
 }
 
 /// `struct gpud_options`.

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import rustc
-from harness import BUILD
+from harness import BUILD, ROOT
 from programs import find_program
 from puppet import program
 from rounds import BY_RANGE, Job, each_way, trace_round, tree, warnings
@@ -68,6 +68,19 @@ def test_threads_that_race_to_the_first_range_lose_none(node, ranges):
     trace_round(node, "run", ranges, line="threads")
     counts = node.sql("SELECT name, count(*), count(DISTINCT tid) FROM ranges GROUP BY 1")
     assert counts == [(f"thread {number}", 100, 1) for number in range(8)]
+
+
+def test_more_guards_than_fit_may_be_dropped_oldest_first(node, ranges):
+    node.start_daemon()
+    job = Job(node, ranges)
+    node.ctl("start", job.pid)
+    job.ask("many")
+    node.ctl("stop", job.pid)
+    ended = node.sql("SELECT name, count(*), count(end_ns) FROM ranges GROUP BY 1")
+    assert ended == [("many", 1024, 1024), ("meanwhile", 1, 1)]
+    assert node.sql("SELECT reason, sum(count) FROM losses") == [("too_deep", 76)]
+    kernels = node.sql("SELECT name, attribution FROM kernels ORDER BY 1")
+    assert kernels == [("in_lost", "range_lost"), ("in_none", "none")]
 
 
 def test_a_formatted_name_is_cut_between_characters(node, ranges):
@@ -141,6 +154,15 @@ def test_the_examples_run_what_must_not_compile_does_not_and_all_is_tidy(tmp_pat
         [rustc.find_tool("rustfmt"), "--check", "--edition=2021", *rustc.WORKLOADS.glob("*.rs")],
     ):
         subprocess.run(command, cwd=crate, env=os.environ | {"CARGO_TARGET_DIR": "t"}, check=True)
+
+
+def test_the_manuals_example_and_each_releases_use_of_the_api_compile(tmp_path):
+    example = tmp_path / "example.rs"
+    example.write_text(
+        re.search(r"```rust\n(.*?)```", (ROOT / "docs/rust.md").read_text(), re.S)[1]
+    )
+    for source in (example, "api.rs", *ROOT.glob("tests/data/released/*/api.rs")):
+        rustc.build(source, tmp_path / "checked", ["-Adeprecated"], ["--emit=metadata"])
 
 
 def test_clippy_can_report_a_guard_across_await_in_a_local_future(node, capfd, monkeypatch):

@@ -38,7 +38,7 @@ fn launch(name: &'static CStr) {
 fn guards() {
     let number = 7;
     let _step = gpud::range!("step {number}");
-    gpud::scope(&String::from("inner ü"), || launch(c"in_inner"));
+    gpud::scope(String::from("inner ü"), || launch(c"in_inner"));
     let first = gpud::range!("first");
     let second = gpud::range!("second");
     drop(first);
@@ -47,14 +47,24 @@ fn guards() {
     let _ = panic::catch_unwind(|| gpud::scope("unwound", || panic::resume_unwind(Box::new(()))));
     launch(c"in_step");
     gpud::mark!("checkpoint {}", number + 1);
-    gpud::counter("loss", 0.25);
+    gpud::counter("loss", 0.25f32);
+}
+
+/// More than fit, dropped in the order of their making.
+fn many() {
+    let mut guards: Vec<_> = (0..1100).map(|_| gpud::range!("many")).collect();
+    guards.drain(..1050);
+    launch(c"in_lost");
+    drop(gpud::range!("meanwhile"));
+    drop(guards);
+    launch(c"in_none");
 }
 
 fn names() {
     gpud::mark("");
     gpud::mark(&"cut here"[..3]);
     gpud::mark!("x{}{}", "ü".repeat(300), 'y');
-    gpud::mark(&"x".repeat(600));
+    gpud::mark("x".repeat(600));
 }
 
 async fn launch_thrice(name: &'static CStr) {
@@ -119,13 +129,12 @@ fn main() {
     let mut held = Vec::new();
     for line in std::io::stdin().lines().map(Result::unwrap) {
         let mut answer = "done".to_owned();
-        let options = gpud::Options {
-            all_api_calls: true,
-            duration: Some(Duration::from_secs(600)),
-            ..Default::default()
-        };
+        let options = gpud::Options::default()
+            .all_api_calls(true)
+            .duration(Duration::from_secs(600));
         match line.split_once(' ').unwrap_or((&line, "")) {
             ("guards", _) => guards(),
+            ("many", _) => many(),
             ("names", _) => names(),
             ("tasks", _) => tasks(),
             ("threads", _) => threads(),
