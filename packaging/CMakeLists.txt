@@ -4,6 +4,9 @@ set(documents share/doc/gpud-profiler)
 add_subdirectory(manual)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${documents})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${documents})
+# Where the tutorial's link leads.
+install(FILES ${PROJECT_SOURCE_DIR}/tests/workloads/slow_loop.py
+        DESTINATION ${documents}/tests/workloads)
 include(Notices.cmake)
 
 set(CPACK_GENERATOR DEB TGZ)

@@ -70,9 +70,9 @@ def describe_rule(gpuctl: Path) -> str:
     """Its settings are the options that watch has beyond those of any listing."""
     common = read_verb(gpuctl, "ps").options
     return "".join(
-        roff.item([f"{roff.bold(option.name)} = {roff.italic(option.value or 'yes')}"], option.help)
-        for option in read_verb(gpuctl, "watch").options
-        if option not in common
+        roff.item([f"{roff.bold(each.name)} = {roff.italic(each.value or 'yes|no')}"], each.help)
+        for each in read_verb(gpuctl, "watch").options
+        if each not in common
     )
 
 

@@ -42,6 +42,10 @@ LINES = {
     "gpuctl sessions --state-dir some-": "folder/",
     "gpuctl report stragg": "lers",
     "gpuctl report kernels some-t": "race.db",
+    "gpuctl report co:l": "on.db",
+    "gpuctl report co:": "lon.db",
+    "gpuctl sql --file=co:l": "on.db",
+    "gpuctl sql --file a:b:": "c/",
     "gpuctl ps some-t": "",
     "gpuctl watch cl": "ear",
     "gpuctl run -o out.db gpuct": "l",
@@ -96,6 +100,8 @@ def test_the_tab_key_completes(node, shell):
     command, preparation = SHELLS[shell]
     (node.directory / "some-trace.db").touch()
     (node.directory / "some-folder").mkdir()
+    (node.directory / "co:lon.db").touch()
+    (node.directory / "a:b:c").mkdir()
     (node.directory / "prepare").write_text(preparation + "\ntouch lines\n")
     # Fish would otherwise make completions from all man pages, in the background.
     (node.directory / "fish/generated_completions").mkdir(parents=True)

@@ -53,6 +53,7 @@ def test_the_daemon_has_every_option_and_setting(node, page):
     text = page("gpud.conf.5")
     assert all(name in text for name in re.findall(r"^\[\w+\]|^\w+ =", settings, re.M))
     assert "budget = N%" in text and "format =" not in text
+    assert "ignore = yes|no" in text and "attach = yes|no" in text
 
 
 def test_each_function_leads_to_its_declaration(page):

@@ -82,6 +82,7 @@ def test_the_tarball_works_wherever_it_is_moved(node):
     notices = (prefix / "share/doc/gpud-profiler/copyright").read_text()
     assert all(f"==== {name}-dev" in notices for name in ("libsqlite3", "libseccomp", "libxxhash"))
     assert (prefix / "share/doc/gpud-profiler/licences/LGPL-2.1").exists()
+    assert (prefix / "share/doc/gpud-profiler/tests/workloads/slow_loop.py").exists()
 
 
 def test_the_deb_is_installed_upgraded_removed_and_purged(node):
