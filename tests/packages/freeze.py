@@ -75,6 +75,6 @@ def test_freeze(node):
 
     (release / "answers.json").write_text(json.dumps(expected, indent=1) + "\n")
     (release / "interface.txt").write_text("\n".join(sorted(interface.of_build(node))) + "\n")
-    for source in (interface.HEADER, *interface.PROTOCOLS):
+    for source in (interface.HEADER, interface.RUST_API, *interface.PROTOCOLS):
         shutil.copy(source, release)
     shutil.copytree(release, final)

@@ -1,13 +1,18 @@
 """What a release promises, as sets of lines. A later one keeps the promise if it has them all."""
 
+import importlib
+import inspect
 import os
 import re
+import sys
+from unittest import mock
 
 from google.protobuf import descriptor_pb2
 from gpuctl_help import REPORT_LISTS, read_reports, read_verbs
 from harness import ROOT
 
 HEADER = ROOT / "client/include/gpud.h"
+RUST_API = ROOT / "tests/workloads/rust/api.rs"
 PROTOCOLS = (ROOT / "proto/gpud.proto", ROOT / "cli/fleet/fleet.proto")
 
 
@@ -52,8 +57,55 @@ def of_sql(node):
     }
 
 
+def of_function(name, function):
+    """A later one may have more parameters, if they are optional and move none of these."""
+    required = []
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        optional = each.default is not each.empty
+        default = f" = {each.default!r}" if optional else ""
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            yield f"{name} takes any {each.kind.description}"
+            continue
+        if each.kind != each.KEYWORD_ONLY:
+            yield f"{name} takes argument {place}{default}"
+        if each.kind != each.POSITIONAL_ONLY:
+            at = "" if each.kind == each.KEYWORD_ONLY else f" as argument {place}"
+            yield f"{name} takes {each.name}{default}{at}"
+        if not optional:
+            required.append(str(place) if each.kind == each.POSITIONAL_ONLY else each.name)
+    yield f"{name} requires ({', '.join(required)})"
+
+
+def of_class(name, kind):
+    yield from (f"{name} is a {base.__name__}" for base in kind.__mro__ if base.__name__[0] != "_")
+    for member, value in vars(kind).items():
+        if member[0] != "_" or member in ("__call__", "__enter__", "__exit__"):
+            yield f"{name}.{member}"
+            if inspect.isfunction(value):
+                yield from of_function(f"{name}.{member}", value)
+        elif member == "__init__":
+            attributes = re.findall(r"self\.([a-z]\w*)(?::.*)? = ", inspect.getsource(value))
+            yield from (f"{name}.{attribute}" for attribute in attributes)
+
+
+def of_python():
+    # Neither PyTorch nor the library need be there.
+    absent = {"torch": mock.MagicMock(), "gpud._library": mock.MagicMock()}
+    path = [str(ROOT / "python"), *sys.path]
+    with mock.patch.dict(sys.modules, absent), mock.patch.object(sys, "path", path):
+        gpud, torch = map(importlib.import_module, ("gpud", "gpud.torch"))
+        lines = {f"filter {name}" for name in gpud._trace.Filters.__annotations__}
+        for module, unlisted in ((gpud, ("open", "range")), (torch, ())):
+            for name in (*module.__all__, *unlisted):
+                describe = (
+                    of_class if inspect.isclass(value := getattr(module, name)) else of_function
+                )
+                lines.update(describe(f"{module.__name__}.{name}", value))
+    return {f"python {line}" for line in lines}
+
+
 def of_build(node):
-    return of_library(node) | of_gpuctl(node) | of_daemon(node) | of_sql(node)
+    return of_library(node) | of_gpuctl(node) | of_daemon(node) | of_sql(node) | of_python()
 
 
 def of_header(node, header):

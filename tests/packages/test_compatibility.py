@@ -59,7 +59,7 @@ def assert_kept(promised, present):
 
 
 @pytest.mark.long
-def test_symbols_verbs_flags_settings_and_columns_are_still_there(node, release):
+def test_symbols_verbs_flags_settings_columns_and_python_names_are_still_there(node, release):
     promised = set((release / "interface.txt").read_text().splitlines())
     present = interface.of_build(node)
     assert_kept(promised, present)
