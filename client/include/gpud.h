@@ -48,7 +48,7 @@ GPUD_DIRECT int gpud_is_recording(void);
  *
  * `running` is where the runtime keeps the task that the calling thread is running, or NULL. gpud
  * reads it at each launch and range, so a switch of tasks needs no call. It must stay valid until
- * the thread passes another or the session ends.
+ * the thread passes another, or NULL.
  *
  * A call outside a session is ignored, and each session starts with no task's range and no
  * `running`. So pass `running` in every call. */
