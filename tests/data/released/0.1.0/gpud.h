@@ -33,7 +33,8 @@ GPUD_DIRECT void gpud_range_end(uint64_t id);
 GPUD_DIRECT void gpud_mark(const char *name);
 GPUD_DIRECT void gpud_counter(const char *name, double value);
 
-/* Whether the marking functions record now. Ask it to save the cost of making a name. */
+/* Whether the marking functions record now: in a session, and with GPUD_PROFILER_RANGE only after
+ * cudaProfilerStart. Ask it to save the cost of making a name, but end ranges whatever it says. */
 GPUD_DIRECT int gpud_is_recording(void);
 
 /* For a runtime whose tasks take turns on a thread, and so need ranges that are theirs alone.
@@ -42,9 +43,15 @@ GPUD_DIRECT int gpud_is_recording(void);
  * `parent` is another such range, from any thread, or 0 for the caller's innermost range.
  *
  * gpud_task_range_use makes `id` the innermost range of `task`, or with 0 leaves it none. A task is
- * any number but 0, and a thread's pthread_self() stands for all of that thread. `running` is where
- * the runtime keeps the task that the calling thread is running, or NULL. gpud reads it at each
- * launch until the thread passes another, so a switch of tasks needs no call. */
+ * any number but 0, and a thread's pthread_self() stands for all of that thread. The task's work
+ * goes to `id` until the next such call, even after gpud_range_end, so follow an end with one.
+ *
+ * `running` is where the runtime keeps the task that the calling thread is running, or NULL. gpud
+ * reads it at each launch and range, so a switch of tasks needs no call. It must stay valid until
+ * the thread passes another, or NULL.
+ *
+ * A call outside a session is ignored, and each session starts with no task's range and no
+ * `running`. So pass `running` in every call. */
 GPUD_DIRECT uint64_t gpud_task_range_start(const char *name, uint64_t parent);
 GPUD_DIRECT void gpud_task_range_use(uint64_t id, uintptr_t task, const uintptr_t *running);
 
