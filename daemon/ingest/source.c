@@ -147,10 +147,10 @@ static void store_end(struct source *source, const struct pool_stream *stream,
         keep_end(source, &end);
 }
 
-#define EVENT_COLUMNS(stream, event, payload)                                          \
-    cell_integer((stream)->tid), trace_slot(stream->names, (event)->name),             \
-        trace_slot(stream->names, (event)->domain), cell_unless((event)->category, 0), \
-        trace_slot(stream->names, (event)->category_name),                             \
+#define EVENT_COLUMNS(stream, event, payload)                                            \
+    cell_integer((stream)->tid), trace_slot((stream)->names, (event)->name),             \
+        trace_slot((stream)->names, (event)->domain), cell_unless((event)->category, 0), \
+        trace_slot((stream)->names, (event)->category_name),                             \
         (event)->has_color ? cell_integer((event)->color) : NULL_CELL, (payload)
 
 static void store_event(struct source *source, const struct pool_stream *stream,
