@@ -8,6 +8,8 @@
 #include "peek.h"
 #include "recorder.h"
 
+#include <sys/auxv.h>
+
 #define EXIT_PATIENCE_NS (500 * NS_PER_MS)
 #define HEADING_BYTES 1024
 #define MAX_LOADED 8192
@@ -34,6 +36,11 @@ static void wait_at_exit(void) {
         nap_ns(NS_PER_MS);
 }
 
+/* As by `ld.so ./program`. The kernel then takes the loader for the program. */
+static bool is_run_by_loader(void) {
+    return getauxval(AT_BASE) == 0;
+}
+
 void module_list_reset(void) {
     static bool waits_at_exit;
     count = wanted_count = handed = 0;
@@ -42,6 +49,8 @@ void module_list_reset(void) {
         waits_at_exit = atexit(wait_at_exit) == 0;
     ssize_t length = readlink(OWN_PROGRAM, program_path, sizeof(program_path) - 1);
     program_path[MAX(length, 0)] = '\0';
+    if (is_run_by_loader())
+        snprintf(program_path, sizeof(program_path), "%s", program_invocation_name);
     loader_changes = 0;
     module_list_tick();
 }
@@ -156,12 +165,24 @@ static struct module *find_loaded(uintptr_t address) {
                : NULL;
 }
 
-/* Lists those that find_loaded cannot make out, such as a program at a fixed address. */
-static int list_if_odd(struct dl_phdr_info *object, size_t size, void *visited) {
-    if (!*(bool *)visited && loader_changes == object->dlpi_adds + object->dlpi_subs)
+struct census {
+    bool taken;
+    uint32_t count; /* of the modules that were listed before it */
+    bool present[MAX_STACK_MODULES];
+};
+
+/* Also lists those that find_loaded cannot make out, such as a program at a fixed address. */
+static int count_in(struct dl_phdr_info *object, size_t size, void *context) {
+    struct census *census = context;
+    if (!census->taken && loader_changes == object->dlpi_adds + object->dlpi_subs)
         return 1;
     loader_changes = object->dlpi_adds + object->dlpi_subs;
-    *(bool *)visited = true;
+    census->taken = true;
+    /* Without a build id, two libraries can have one heading. */
+    for (uint32_t i = 0; i < census->count; i++)
+        census->present[i] |= modules[i].object.dlpi_addr == object->dlpi_addr &&
+                              (modules[i].is_program || !strncmp(modules[i].path, object->dlpi_name,
+                                                                 sizeof(modules->path) - 1));
     const ElfW(Phdr) *first = object_segment(object, PT_LOAD, 0);
     if (first &&
         (first->p_vaddr || (uintptr_t)object->dlpi_phdr - object->dlpi_addr != sizeof(ElfW(Ehdr))))
@@ -171,20 +192,21 @@ static int list_if_odd(struct dl_phdr_info *object, size_t size, void *visited) 
 
 // NOLINTEND(performance-no-int-to-ptr)
 
-static int count_unloads(struct dl_phdr_info *object, size_t size, void *unloads) {
-    *(unsigned long long *)unloads = object->dlpi_subs;
-    return 1;
-}
-
 void module_list_tick(void) {
-    static unsigned long long unloads;
-    unsigned long long unloads_before = unloads;
-    uint32_t count_before = count;
-    bool visited = false;
-    loaded_visit(list_if_odd, &visited);
-    if (visited)
-        loaded_visit(count_unloads, &unloads);
-    if (visited && (unloads != unloads_before || count != count_before))
+    if (peek_reopen_if_lost()) {
+        recorder_diagnose(
+            SEVERITY_WARNING,
+            "the process closed a descriptor of gpud's, so its call stacks were cut for a moment");
+        loader_changes = 0;
+        module_list_epoch++;
+    }
+    struct census census = {.count = count};
+    loaded_visit(count_in, &census);
+    bool changed = census.taken && count != census.count;
+    for (uint32_t i = 0; i < census.count && census.taken; i++)
+        if (!census.present[i] && !atomic_exchange(&modules[i].gone, true))
+            changed = true;
+    if (changed)
         module_list_epoch++;
 }
 
@@ -227,17 +249,28 @@ static int open_debug_file(const struct module *module) {
     return module->build_id_bytes ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
+/* A library may have been loaded through a descriptor whose number is now another file's. Closing
+ * that file would release the application's locks on it. */
+static bool is_descriptor(const char *path) {
+    return strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+           (strncmp(path, "/proc/", strlen("/proc/")) == 0 && strstr(path, "/fd/"));
+}
+
 static int open_file(const struct module *module) {
     AUTO_CLOSE int fd = open_debug_file(module);
     if (fd >= 0)
         return take_fd(&fd);
+    const char *path = module->is_program && !is_run_by_loader() ? OWN_PROGRAM : module->path;
+    const char *why = "it was loaded through a descriptor";
     uint8_t heading[HEADING_BYTES];
-    fd = open(module->is_program ? OWN_PROGRAM : module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (!is_descriptor(path)) {
+        fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        why = fd < 0 ? strerror(errno) : "the file has been replaced since it was loaded";
+    }
     if (fd >= 0 && pread(fd, heading, module->heading_bytes, 0) == module->heading_bytes &&
         XXH3_64bits(heading, module->heading_bytes) == module->heading_hash)
         return take_fd(&fd);
-    recorder_diagnose(SEVERITY_WARNING, "frames in %s have no names: %s", module->path,
-                      fd < 0 ? strerror(errno) : "the file has been replaced since it was loaded");
+    recorder_diagnose(SEVERITY_WARNING, "frames in %s have no names: %s", module->path, why);
     return -1;
 }
 

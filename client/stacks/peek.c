@@ -18,13 +18,23 @@ void peek_open(void) {
     memory_fd = own;
 }
 
-void peek_close(void) {
+/* Applications close descriptors that they did not open, and the number is then reused. */
+static bool is_ours(int fd) {
     struct stat now;
+    return fstat(fd, &now) == 0 && now.st_ino == identity.st_ino && now.st_dev == identity.st_dev;
+}
+
+void peek_close(void) {
     int fd = atomic_exchange(&memory_fd, -1);
-    /* Applications close descriptors that they did not open, and the number is then reused. */
-    if (fd >= 0 && fstat(fd, &now) == 0 && now.st_ino == identity.st_ino &&
-        now.st_dev == identity.st_dev)
+    if (is_ours(fd))
         close(fd);
+}
+
+bool peek_reopen_if_lost(void) {
+    bool lost = memory_fd >= 0 && !is_ours(memory_fd);
+    if (lost)
+        peek_open();
+    return lost;
 }
 
 bool peek_is_atomic(void) {

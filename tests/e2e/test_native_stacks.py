@@ -117,6 +117,19 @@ def test_a_file_that_has_changed_gives_no_names_and_says_why(node, replacement):
     assert re.search(f"frames in {library} have no names: .*{why}", node.diagnostics())
 
 
+def test_a_library_that_was_loaded_through_a_descriptor_is_not_opened_again(node):
+    with program(node, "libcaller_one.so").open("rb") as library:
+        shapes(node, f"/proc/self/fd/{library.fileno()}", pass_fds=[library.fileno()])
+    assert "have no names: it was loaded through a descriptor" in node.diagnostics()
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's runtime must be the first library")
+def test_a_program_that_the_loader_runs_has_its_own_names(node):
+    path = program(node, "call_shapes")
+    node.ctl("run", "--stacks", "/lib64/ld-linux-x86-64.so.2", path, "plain")
+    assert node.value("SELECT module FROM stacks WHERE function = 'plain'") == str(path)
+
+
 def test_a_stripped_program_gives_addresses_that_addr2line_takes(node):
     node.run("strip", "-o", "stripped", program(node, "call_shapes"))
     node.ctl("run", "--stacks", "./stripped", "plain")
