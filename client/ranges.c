@@ -99,12 +99,6 @@ static bool is_open(uint64_t handle) {
     return handle && LOAD(*place_of(handle)) == handle;
 }
 
-INLINE const struct started_range *latest_started(struct range_stack *stack) {
-    while (stack->count.started && !is_open(stack->started[stack->count.started - 1].handle))
-        stack->count.started--;
-    return stack->count.started ? &stack->started[stack->count.started - 1] : NULL;
-}
-
 INLINE const struct pushed_range *latest_recorded_push(const struct range_stack *stack) {
     for (uint32_t i = stack->count.pushed; i > 0; i--)
         if (stack->pushed[i - 1].id)
@@ -116,6 +110,16 @@ INLINE const struct pushed_range *latest_recorded_push(const struct range_stack 
  * generator's consumer, or of another task. Their ids may well be larger than its own. */
 INLINE bool is_hidden(uint64_t within, uint64_t in_use) {
     return in_use && within != in_use && within != WITHIN_ENDED;
+}
+
+INLINE const struct started_range *latest_started(struct range_stack *stack, uint64_t in_use) {
+    while (stack->count.started && !is_open(stack->started[stack->count.started - 1].handle))
+        stack->count.started--;
+    for (uint32_t i = stack->count.started; i > 0; i--)
+        if (!is_hidden(stack->started[i - 1].within, in_use) &&
+            is_open(stack->started[i - 1].handle))
+            return &stack->started[i - 1];
+    return NULL;
 }
 
 struct innermost {
@@ -132,8 +136,8 @@ INLINE struct innermost innermost_push(const struct range_stack *stack) {
     return range ? (struct innermost){range->id, range->within} : (struct innermost){0};
 }
 
-INLINE struct innermost innermost_started(struct range_stack *stack) {
-    const struct started_range *range = latest_started(stack);
+INLINE struct innermost innermost_started(struct range_stack *stack, uint64_t in_use) {
+    const struct started_range *range = latest_started(stack, in_use);
     return range ? (struct innermost){range->handle, range->within} : (struct innermost){0};
 }
 
@@ -141,7 +145,7 @@ INLINE void publish_if_main(struct recorder *recorder) {
     if (!recorder_is_main_thread(recorder))
         return;
     struct innermost pushed = innermost_push(recorder_ranges(recorder));
-    struct innermost started = innermost_started(recorder_ranges(recorder));
+    struct innermost started = innermost_started(recorder_ranges(recorder), 0);
     STORE(shared.main_pushed, pushed.id);
     STORE(shared.main_started, started.id);
     if (LOAD(shared.has_tasks)) {
@@ -203,7 +207,8 @@ INLINE uint64_t latest_of(struct innermost pushed, struct innermost started, uin
 enum attribution ranges_attribute(struct recorder *recorder, uint64_t *range_id) {
     struct range_stack *stack = recorder_ranges(recorder);
     enum attribution attribution = ATTRIBUTION_THREAD;
-    uint64_t id = latest_of(innermost_push(stack), innermost_started(stack), own_task_range(stack));
+    uint64_t in_use = own_task_range(stack);
+    uint64_t id = latest_of(innermost_push(stack), innermost_started(stack, in_use), in_use);
     if (!id && !recorder_is_main_thread(recorder)) {
         struct innermost started = {LOAD(shared.main_started), LOAD(shared.main_started_within)};
         struct innermost pushed = {LOAD(shared.main_pushed), LOAD(shared.main_pushed_within)};
@@ -275,8 +280,7 @@ INLINE struct lineage new_range(struct range_stack *stack, const struct started_
         range.parent_id = pushed->id;
         range.depth = pushed->depth + 1;
     }
-    if (started && !is_hidden(started->within, in_use) &&
-        (started->handle & ID_MASK) > range.parent_id) {
+    if (started && (started->handle & ID_MASK) > range.parent_id) {
         range.parent_id = started->handle & ID_MASK;
         range.depth = started->depth + 1;
     }
@@ -308,7 +312,8 @@ INLINE void push(const void *domain, const struct event *event, bool is_guard) {
     } else {
         uint64_t in_use = own_task_range(stack);
         struct lineage lineage =
-            wanted ? new_range(stack, latest_started(stack), in_use, in_use) : (struct lineage){0};
+            wanted ? new_range(stack, latest_started(stack, in_use), in_use, in_use)
+                   : (struct lineage){0};
         bool lost = wanted && !write_event(recorder, RECORD_RANGE_BEGIN, lineage, event);
         stack->pushed[stack->count.pushed++] =
             (struct pushed_range){domain, lost ? 0 : lineage.id, in_use, lineage.depth, lost};
@@ -468,7 +473,7 @@ uint64_t ranges_start_for_task(const struct event *event, uint64_t parent) {
     parent = take_in(recorder, parent);
     uint64_t in_use = own_task_range(stack);
     struct lineage lineage =
-        new_range(stack, latest_started(stack), parent ? parent : in_use, in_use);
+        new_range(stack, latest_started(stack, in_use), parent ? parent : in_use, in_use);
     bool written = write_event(recorder, RECORD_RANGE_BEGIN, lineage, event);
     return generation_bits(recorder) | (uint64_t)MIN(lineage.depth, PLACES - 1) << ID_BITS |
            (written ? lineage.id : LOST_ID);

@@ -74,6 +74,24 @@ def test_a_task_keeps_its_work_from_another_tasks_push(node):
     check_kernels(traced(node, MIXED + script), 2)
 
 
+def test_each_task_finds_its_own_started_range_among_the_others(node):
+    script = """
+    async def task(name):
+        with gpud.range(name):
+            await asyncio.sleep(0)
+            with started("s"):
+                await asyncio.sleep(0)
+                launch(f"{name}/s")
+                await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(task("a"), task("b"))
+
+    asyncio.run(main())
+    """
+    check_kernels(traced(node, MIXED + script), 2)
+
+
 def test_a_range_may_outlast_the_tasks_range_that_it_began_in(node):
     script = """
     for kind in (pushed, started):
