@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 static int make_directory(struct private_daemon *daemon, struct failure *failure) {
@@ -120,5 +121,7 @@ int private_daemon_keep(const char *state_dir) {
     while (r == 0 && getchar() != EOF)
         continue;
     private_daemon_stop(&daemon);
+    /* Closing would not do: a child that the caller forked meanwhile may have this end too. */
+    shutdown(STDOUT_FILENO, SHUT_RDWR);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
