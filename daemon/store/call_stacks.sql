@@ -31,7 +31,8 @@ LEFT JOIN raw_strings module ON module.id = place.module
 LEFT JOIN raw_processes p ON p.id = (f.stack >> 40) + 1;
 
 CREATE VIEW launch_stacks AS
-SELECT (l.id >> 40) + 1 AS process_id, l.id & 0xffffffffff AS correlation_id, s.stack AS stack_id
+SELECT CAST((l.id >> 40) + 1 AS INT) AS process_id,
+    CAST(l.id & 0xffffffffff AS INT) AS correlation_id, s.stack AS stack_id
 FROM raw_launches l JOIN raw_site_stacks s ON s.site = l.site;
 
 CREATE VIEW sync_stacks AS

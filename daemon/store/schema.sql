@@ -7,7 +7,8 @@
 --   launch that number is its correlation id, so device work finds its launch by rowid, whichever
 --   of the two arrived first, and no row waits for another.
 -- * Enumerations are the numbers in proto/record.h, or CUPTI's.
--- * There are no secondary indexes.
+-- * There are no secondary indexes. SQLite makes one for a LEFT JOIN only if the columns have an
+--   affinity, so views cast the ids that they work out and that are joined on.
 
 -- `stored_until` is the time of the last commit, which is where an interrupted session ends. All
 -- that happened before `sound_until` had been stored by then.

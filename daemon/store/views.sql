@@ -44,7 +44,7 @@ LEFT JOIN raw_strings name ON name.id = l.name
 WHERE lane.stream IS NOT NULL;
 
 CREATE VIEW ranges AS
-SELECT r.id, (r.id >> 40 << 40) + r.parent AS parent_id, r.depth, name.text AS name,
+SELECT r.id, CAST((r.id >> 40 << 40) + r.parent AS INT) AS parent_id, r.depth, name.text AS name,
     domain.text AS domain, (SELECT epoch_ns FROM raw_session) + r.start AS start_ns,
     (SELECT epoch_ns FROM raw_session) + r.start + r.duration AS end_ns, r.duration AS duration_ns,
     p.pid, (r.id >> 40) + 1 AS process_id, r.tid, r.category, category.text AS category_name,
@@ -84,12 +84,12 @@ CREATE VIEW api_calls AS
 SELECT name.text AS name, (SELECT epoch_ns FROM raw_session) + c.start AS start_ns,
     (SELECT epoch_ns FROM raw_session) + c.start + c.duration AS end_ns, c.duration AS duration_ns,
     p.pid, c.process AS process_id, site.tid, c.correlation AS correlation_id,
-    ((c.process - 1) << 40) + c.range AS range_id, range_name.text AS range_name,
+    CAST(((c.process - 1) << 40) + c.range AS INT) AS range_id, range_name.text AS range_name,
     CASE site.attribution WHEN 1 THEN 'thread' WHEN 2 THEN 'main_thread' WHEN 3 THEN 'range_lost'
         ELSE 'none' END AS attribution,
     site.result
-FROM (SELECT (id >> 40) + 1 AS process, start, duration, site, range,
-          id & 0xffffffffff AS correlation FROM raw_launches
+FROM (SELECT CAST((id >> 40) + 1 AS INT) AS process, start, duration, site, range,
+          CAST(id & 0xffffffffff AS INT) AS correlation FROM raw_launches
       UNION ALL
       SELECT process, start, duration, site, range, correlation
       FROM raw_calls) c
@@ -105,7 +105,7 @@ SELECT CASE c.role WHEN 2 THEN 'context' WHEN 3 THEN 'stream' WHEN 4 THEN 'event
     name.text AS name, (SELECT epoch_ns FROM raw_session) + c.start AS start_ns,
     (SELECT epoch_ns FROM raw_session) + c.start + c.duration AS end_ns, c.duration AS duration_ns,
     p.pid, c.process AS process_id, site.tid, c.stream, c.correlation AS correlation_id,
-    ((c.process - 1) << 40) + c.range AS range_id, range_name.text AS range_name
+    CAST(((c.process - 1) << 40) + c.range AS INT) AS range_id, range_name.text AS range_name
 FROM raw_calls c
 LEFT JOIN raw_processes p ON p.id = c.process
 LEFT JOIN raw_sites site ON site.id = c.site

@@ -24,6 +24,23 @@ def test_percentiles_are_those_of_python(node):
         assert row == pytest.approx((cuts[49], cuts[98], cuts[24], max(values)))
 
 
+def test_an_outer_join_on_an_id_does_not_scan_a_view_for_each_row(node):
+    trace(node, "init", "push step", "kernel", "sync", "pop")
+    work = ["kernels", "gpu_work", "api_calls"]
+    joins = [
+        f"kernels LEFT JOIN {view} b USING (process_id, correlation_id)"
+        for view in (*work, "launch_stacks", "sync_stacks")
+    ]
+    joins += [f"ranges a LEFT JOIN {view} b ON b.range_id = a.id" for view in (*work, "syncs")]
+    joins.append("ranges a LEFT JOIN ranges b ON b.parent_id = a.id")
+
+    def scans(join):
+        plan = node.listing("sql", f"EXPLAIN QUERY PLAN SELECT * FROM {join}")
+        return not any(step["detail"].startswith("SEARCH b USING") for step in plan)
+
+    assert list(filter(scans, joins)) == []
+
+
 def test_a_discrete_percentile_is_not_rounded_down(node):
     assert node.value(f"SELECT percentile_disc(x, 0.29) {over(range(101))}", "--file", GPT2) == 29
 
