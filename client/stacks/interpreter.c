@@ -50,6 +50,8 @@ bool interpreter_recognise(const struct dl_phdr_info *object) {
     if (!is_running && !object_symbol(object, "PyPy_IsInitialized"))
         return false;
     void *(*own_state)(void) = object_symbol(object, "PyGILState_GetThisThreadState");
+    if (has_found && own_state == found.own_state)
+        return true;
     unsigned minor =
         is_running && own_state && object_symbol(object, "_PyRuntime") ? version_of(object) : 0;
     bool has_no_gil = object_symbol(object, "_Py_MergeZeroLocalRefcount");

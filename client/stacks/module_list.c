@@ -16,8 +16,9 @@
 #define MAX_SEGMENTS 64
 #define OWN_PROGRAM "/proc/thread-self/exe"
 
-/* Added to under client_lock. A module is complete before `count` takes it in. */
-static struct module modules[MAX_STACK_MODULES];
+/* Added to under client_lock. A module is described in the first free place, of which there always
+ * is one, before `count` takes it in. */
+static struct module modules[MAX_STACK_MODULES + 1];
 static _Atomic uint32_t count;
 /* Likewise those whose files are wanted, in order. */
 static bool is_wanted[MAX_STACK_MODULES];
@@ -26,6 +27,7 @@ static _Atomic uint32_t wanted_count;
 static _Atomic uint32_t handed;
 static char program_path[sizeof(modules->path)];
 static unsigned long long loader_changes;
+static bool told_of_limit;
 _Atomic uint32_t module_list_epoch;
 
 /* A short program would otherwise be gone before the library's thread next looks. */
@@ -52,6 +54,7 @@ void module_list_reset(void) {
     if (is_run_by_loader())
         snprintf(program_path, sizeof(program_path), "%s", program_invocation_name);
     loader_changes = 0;
+    told_of_limit = false;
     module_list_tick();
 }
 
@@ -114,20 +117,35 @@ static struct module *find_listed(uintptr_t address) {
     return NULL;
 }
 
+/* A library that is loaded again and again would otherwise use up the list. */
+static struct module *revive(const struct module *loaded) {
+    for (struct module *module = modules; module < modules + count; module++) {
+        if (module->start == loaded->start && module->heading_hash == loaded->heading_hash &&
+            loaded->build_id_bytes &&
+            memcmp(module->build_id, loaded->build_id, sizeof(loaded->build_id)) == 0 &&
+            strcmp(module->path, loaded->path) == 0) {
+            module->gone = false;
+            module_list_epoch++;
+            return module;
+        }
+    }
+    return NULL;
+}
+
 static struct module *add(const struct dl_phdr_info *object) {
     client_lock();
-    struct module *module = count < MAX_STACK_MODULES ? &modules[count] : NULL;
-    if (module)
-        describe(object, module);
-    struct module *listed = module ? find_listed(module->start) : NULL;
-    if (module && !module->heading_bytes) {
-        module = NULL;
-    } else if (module && !listed) {
+    struct module *module = &modules[count];
+    describe(object, module);
+    struct module *listed = find_listed(module->start);
+    if (!listed)
+        listed = revive(module);
+    if (!listed && module->heading_bytes && count < MAX_STACK_MODULES) {
         module->number = count + 1;
         count++;
+        listed = module;
     }
     client_unlock();
-    return listed ? listed : module;
+    return listed;
 }
 
 /* Nearly every library is loaded with its file's header at its bias, and the program headers as far
@@ -208,6 +226,12 @@ void module_list_tick(void) {
             changed = true;
     if (changed)
         module_list_epoch++;
+    if (count == MAX_STACK_MODULES && !told_of_limit) {
+        told_of_limit = true;
+        recorder_diagnose(SEVERITY_WARNING,
+                          "stacks have passed through %d libraries, and are cut in further ones",
+                          MAX_STACK_MODULES);
+    }
 }
 
 const struct module *module_list_find(uintptr_t address) {

@@ -8,6 +8,7 @@
 
 static atomic_int memory_fd = -1;
 static struct stat identity;
+_Atomic uint32_t peek_reopenings;
 
 void peek_open(void) {
     AUTO_CLOSE int fd = open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
@@ -32,8 +33,10 @@ void peek_close(void) {
 
 bool peek_reopen_if_lost(void) {
     bool lost = memory_fd >= 0 && !is_ours(memory_fd);
-    if (lost)
+    if (lost) {
         peek_open();
+        peek_reopenings++;
+    }
     return lost;
 }
 

@@ -15,6 +15,7 @@ void peek_open(void);
 void peek_close(void);
 /* Returns whether the application had closed the descriptor, so that copies have been failing. */
 bool peek_reopen_if_lost(void);
+extern _Atomic uint32_t peek_reopenings HIDDEN;
 
 /* Whether `peek` is safe even from a thread that unmaps the memory just then. It is not in a
  * process that may not read its own /proc, as after a change of user. */

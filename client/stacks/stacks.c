@@ -29,6 +29,7 @@ struct stacker {
         uint64_t key;
         uint32_t number;
     } sent[SENT_SLOTS];
+    uint32_t reopenings; /* what was sent before one may lack its names */
 
     size_t depth;
     uint32_t places[MAX_FRAMES];
@@ -175,6 +176,10 @@ COLD static bool has_interpreter(void) {
 
 __attribute__((noinline)) static uint32_t take(struct recorder *recorder, struct stacker *stacker) {
     int saved_errno = errno;
+    if (stacker->reopenings != peek_reopenings) {
+        stacker->reopenings = peek_reopenings;
+        memset(stacker->sent, 0, sizeof(stacker->sent));
+    }
     bool is_main = recorder_is_main_thread(recorder);
     enum walk_end end = unwinder_walk(&stacker->native);
     bool has_own = (end == WALK_AT_INTERPRETER || (end == WALK_CUT && has_interpreter())) &&

@@ -104,6 +104,17 @@ def test_a_library_at_the_address_of_one_that_was_unloaded_has_its_own_names(nod
     assert (stacks[one.name][3], stacks[two.name][3]) == ("caller_one", "caller_two")
 
 
+def test_libraries_that_take_turns_at_one_address_are_each_listed_once(node, daemon):
+    one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
+    job = waiting(node, one, "wait", two, "wait", one)
+    for name in "caller_one", "caller_two":
+        wait_until(lambda n=name: count(node, "stacks", f"function = '{n}'"), "it looks")
+        job.stdin.write(b"\n")
+    finish(job)
+    rows = node.sql(f"SELECT DISTINCT function, stack_id FROM ({FRAMES}) WHERE depth = 3")
+    assert [function for function, _ in rows] == ["caller_one", "caller_two"]
+
+
 @pytest.mark.parametrize("replacement", [None, "libcaller_two.so"])
 def test_a_file_that_has_changed_gives_no_names_and_says_why(node, replacement):
     library = Path(shutil.copy(program(node, "libcaller_one.so"), node.directory))

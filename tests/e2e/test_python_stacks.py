@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, ROOT, SANITIZED, read_line
+from harness import PATIENCE_S, ROOT, SANITIZED, read_line, wait_until
 from programs import LANGUAGES, find_program
 from puppet import count
 
@@ -25,13 +25,17 @@ def python(version):
     )
 
 
-def check_stacks(node, output):
+def found_stacks(node):
     """Python reports from `launch`, which then calls `run_kernel` on the same line."""
-    told = [json.loads(line) for line in output.splitlines()]
     found = {}
     for name, launch, *frame, _ in node.sql(FRAMES):
         found.setdefault(launch, [name, []])[1].append(frame)
-    assert [[name, frames[1:]] for name, frames in found.values()] == told
+    return [[name, frames[1:]] for name, frames in found.values()]
+
+
+def check_stacks(node, output):
+    told = [json.loads(line) for line in output.splitlines()]
+    assert found_stacks(node) == told
     assert (
         told and count(node, "losses") == count(node, "diagnostics", "message LIKE '%stack%'") == 0
     )
@@ -46,6 +50,18 @@ def test_frames_are_those_of_pythons_own_traceback(node, version):
     [joins] = [number for number, text in lines if text.endswith("# joins")]
     borrowed = "SELECT function, line FROM stacks WHERE attribution = 'main_thread' AND depth < 99"
     assert node.sql(borrowed)[0] == ("native_thread", joins)
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14"])
+def test_frames_come_back_after_the_job_has_closed_our_descriptor(node, daemon, version):
+    shapes = ["twins", "close_memory", "classes", "native_thread", "wait", "classes"]
+    job = node.spawn(node.gpuctl, "run", "--stacks", python(version), SCRIPT, *shapes)
+    before = list(iter(lambda: read_line(job), "ready"))
+    wait_until(lambda: "closed a descriptor" in node.diagnostics(), "the library has noticed")
+    after = job.communicate(b"\n", timeout=PATIENCE_S)[0].splitlines()
+    assert before and after
+    assert found_stacks(node)[-len(after) :] == [json.loads(line) for line in after]
+    assert "second interpreter" not in node.diagnostics()
 
 
 def test_an_unprepared_process_gets_frames_that_were_entered_before_the_attach(node, daemon):

@@ -8,9 +8,11 @@ import asyncio
 import ctypes
 import json
 import mmap
+import os
 import sys
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from types import FrameType
 
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -146,6 +148,12 @@ def daemons() -> None:
     for _ in range(4):
         threading.Thread(target=forever, args=(200,), daemon=True).start()
     launch("last")
+
+
+def close_memory() -> None:
+    for descriptor in list(Path("/proc/self/fd").iterdir()):
+        if descriptor.resolve().name == "mem":
+            os.close(int(descriptor.name))
 
 
 def wait() -> None:
