@@ -175,9 +175,20 @@ def test_a_file_that_only_the_process_can_see_is_named_by_a_confined_child(node,
 
 
 def symbol_children(node):
-    lists = Path(f"/proc/{node.daemon.pid}/task").glob("*/children")
-    pids = [int(pid) for path in lists for pid in path.read_text().split()]
-    return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "gpud-symbols\n"]
+    """The daemon's threads and other children may end at any moment."""
+    found = []
+    for children in Path(f"/proc/{node.daemon.pid}/task").glob("*/children"):
+        for pid in text_if_there(children).split():
+            if text_if_there(Path(f"/proc/{pid}/comm")) == "gpud-symbols\n":
+                found.append(int(pid))
+    return found
+
+
+def text_if_there(path):
+    try:
+        return path.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
 
 
 def test_the_session_outlives_the_child_that_names_frames(node, daemon):
