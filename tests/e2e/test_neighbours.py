@@ -11,7 +11,7 @@ import struct
 import sys
 
 import pytest
-from harness import PATIENCE_S, ROOT, SANITIZED, read_line, wait_until
+from harness import PATIENCE_S, ROOT, SANITIZED, children, read_line, wait_until
 from puppet import ENDLESS, Puppet, assert_totals_agree, count, program, trace
 from socket_client import Client
 
@@ -156,5 +156,6 @@ def test_ctrl_c_ends_a_query_and_frees_its_place(node, live):
     wait_until(has_worked, "the query is under way")
     query.send_signal(signal.SIGINT)
     assert query.wait(PATIENCE_S) == -signal.SIGINT
-    wait_until(lambda: not node.queries(), "the query ends")
+    # Not node.queries(): a process loses its arguments as it dies, and its place only once reaped.
+    wait_until(lambda: runner not in children(node.daemon.pid), "the query ends")
     assert node.value("SELECT 1") == 1
