@@ -115,6 +115,20 @@ def test_libraries_that_take_turns_at_one_address_are_each_listed_once(node, dae
     assert [function for function, _ in rows] == ["caller_one", "caller_two"]
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's runtime must be the first library")
+def test_stacks_are_cut_in_libraries_past_the_limit_and_the_trace_says_so(node, daemon):
+    copies = [f"./{number}.so" for number in range(1030)]
+    for copy in copies:
+        shutil.copy(program(node, "libcaller_one.so"), node.directory / copy)
+    # Preloaded, so that all stay loaded.
+    job = waiting(node, *copies, "wait", prefix=["env", f"LD_PRELOAD={':'.join(copies)}"])
+    wait_until(lambda: "passed through 1023 libraries" in node.diagnostics(), "it warns")
+    finish(job)
+    stacks = functions(node)
+    assert len(stacks) == len(copies)
+    assert "main" in stacks["0.so"] and stacks["1029.so"][-1] == "cut"
+
+
 @pytest.mark.parametrize("replacement", [None, "libcaller_two.so"])
 def test_a_file_that_has_changed_gives_no_names_and_says_why(node, replacement):
     library = Path(shutil.copy(program(node, "libcaller_one.so"), node.directory))

@@ -174,6 +174,30 @@ def test_a_forked_child_leaves_the_session_alone(node):
     assert not private_folders(node)
 
 
+def test_it_ends_although_a_child_was_forked_while_its_daemon_started(node):
+    script = """
+        import socket
+        socketpair = socket.socketpair
+        parent_ends, parent_lives = os.pipe()
+
+        def shared_with_a_child():
+            ends = socketpair()
+            if not os.fork():
+                os.close(parent_lives)
+                os.read(parent_ends, 1)
+                os._exit(0)
+            print("forked")
+            return ends
+
+        socket.socketpair = shared_with_a_child
+        with gpud.profile() as trace:
+            launch("k")
+        print(trace.sql("SELECT name FROM kernels"))
+    """
+    assert python(node, script).stdout == "forked\n[('k',)]\n"
+    assert not private_folders(node)
+
+
 def test_a_killed_process_leaves_its_session_and_no_daemon(node):
     script = """
         with gpud.profile():
