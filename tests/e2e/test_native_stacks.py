@@ -106,13 +106,18 @@ def test_a_library_at_the_address_of_one_that_was_unloaded_has_its_own_names(nod
 
 def test_libraries_that_take_turns_at_one_address_are_each_listed_once(node, daemon):
     one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
-    job = waiting(node, one, "wait", two, "wait", one)
-    for name in "caller_one", "caller_two":
-        wait_until(lambda n=name: count(node, "stacks", f"function = '{n}'"), "it looks")
+    # Another thread's mapping may take the address in between, so the loader is asked.
+    logged = ["env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT=loader"]
+    job = waiting(node, one, "wait", two, "wait", one, "wait", two, prefix=logged)
+    for launches in 1, 2, 3:
+        wait_until(lambda n=launches: count(node, "kernels") == n, "it looks")
         job.stdin.write(b"\n")
     finish(job)
-    rows = node.sql(f"SELECT DISTINCT function, stack_id FROM ({FRAMES}) WHERE depth = 3")
-    assert [function for function, _ in rows] == ["caller_one", "caller_two"]
+    [log] = node.directory.glob("loader.*")
+    loads = re.findall(r"lib(caller_\w+).*generating link map\n.*base: (\w+)", log.read_text())
+    rows = node.sql(f"SELECT function, stack_id FROM ({FRAMES}) WHERE depth = 3")
+    assert [name for name, _ in rows] == [name for name, _ in loads] and len(rows) == 4
+    assert len(set(rows)) == len(set(loads))
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer's runtime must be the first library")
