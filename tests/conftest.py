@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Cluster
-from harness import Node
+from harness import Node, wait_until
 from servers import ClickHouse
 
 # A shell's background job ignores SIGINT, and so would the programs that the tests interrupt.
@@ -36,6 +36,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item in kept]
 
 
+def remove(directory):
+    shutil.rmtree(directory, ignore_errors=True)
+    return not directory.exists()
+
+
 @pytest.fixture
 def node():
     # Not tmp_path: a socket's path has to be short, and other users must be able to get in.
@@ -46,7 +51,8 @@ def node():
         yield made
     finally:
         made.close()
-        shutil.rmtree(directory)
+        # The private daemon of a gpuctl that was just killed may still be sealing its session.
+        wait_until(lambda: remove(directory), f"{directory} is removed")
 
 
 @pytest.fixture
