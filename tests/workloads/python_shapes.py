@@ -134,7 +134,9 @@ def native_thread() -> None:
     launch("before")
     thread = ctypes.c_ulong()
     pointer, body = ctypes.byref(thread), cuda.cuCtxSynchronize
-    _ = libc.pthread_create(pointer, None, body, None), libc.pthread_join(thread, None)  # joins
+    # Looked up first, since a lookup has Python frames of its own.
+    create, join = libc.pthread_create, libc.pthread_join
+    _ = create(pointer, None, body, None), join(thread, None)  # joins
 
 
 def daemons() -> None:
