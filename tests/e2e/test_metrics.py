@@ -58,16 +58,19 @@ def test_devices_jobs_and_the_daemons_own_figures(node):
     for _ in range(2):
         Puppet(node, env=gpu)
     job = f'{{gpu="2",uid="{node.directory.stat().st_uid}"'
+    sm, tensor = (f'gpud_gpu_{unit}_active_seconds_total{{gpu="2"}}' for unit in ("sm", "tensor"))
+    # The work lasts 0.5 s, and each end of it can be 50 ms off, or more if the monitor is held up.
+    least, most = 0.35, 0.65
     series = wait_until(
         lambda: (found := scrape(port))
         and [v for name, v in found.items() if name.startswith(f"gpud_job_processes{job}")] == [2]
-        and found['gpud_gpu_tensor_active_seconds_total{gpu="2"}'] > 0.44
+        and found[sm] > least
         and found["gpud_kernels_stored_total"]
         and found,
-        "both processes, and all the work, show",
+        "both processes, and the work, show",
     )
 
-    assert series['gpud_gpu_tensor_active_seconds_total{gpu="2"}'] == pytest.approx(0.45, rel=0.1)
+    assert series[sm] < most and series[tensor] == pytest.approx(0.9 * series[sm], rel=1e-3)
     assert series['gpud_gpu_tensor_active_seconds_total{gpu="3"}'] == 0
     assert [series[f'gpud_gpu_power_watts{{gpu="{i}"}}'] for i in range(8)] == [*range(100, 108)]
     assert series['gpud_gpu_throttled{gpu="2",reason="power_cap"}'] == 1
