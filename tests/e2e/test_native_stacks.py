@@ -94,12 +94,20 @@ def test_a_program_at_a_fixed_address_is_followed(node):
     assert count(node, "stacks", "kind = 'cut' OR module IS NULL") == 0
 
 
+def load_in_turn(node, *libraries, **settings):
+    """The library's thread looks for unloads before it delivers kernels. So it has seen one by the
+    second of two deliveries that follow it."""
+    words = [word for library in libraries for word in (library, "plain", "wait", "plain", "wait")]
+    job = waiting(node, *words, **settings)
+    for launches in range(1, words.count("plain")):
+        wait_until(lambda n=launches: count(node, "kernels", "name = 'plain'") == n, "it delivers")
+        job.stdin.write(b"\n")
+    finish(job)
+
+
 def test_a_library_at_the_address_of_one_that_was_unloaded_has_its_own_names(node, daemon):
     one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
-    job = waiting(node, one, "wait", two)
-    # It is noticed when the library's thread next looks, which is also when kernels are delivered.
-    wait_until(lambda: count(node, "stacks", "function = 'caller_one'", "--session", 1), "it looks")
-    finish(job)
+    load_in_turn(node, one, two)
     stacks = functions(node)
     assert (stacks[one.name][3], stacks[two.name][3]) == ("caller_one", "caller_two")
 
@@ -107,15 +115,12 @@ def test_a_library_at_the_address_of_one_that_was_unloaded_has_its_own_names(nod
 def test_libraries_that_take_turns_at_one_address_are_each_listed_once(node, daemon):
     one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
     # Another thread's mapping may take the address in between, so the loader is asked.
-    logged = ["env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT=loader"]
-    job = waiting(node, one, "wait", two, "wait", one, "wait", two, prefix=logged)
-    for launches in 1, 2, 3:
-        wait_until(lambda n=launches: count(node, "kernels") == n, "it looks")
-        job.stdin.write(b"\n")
-    finish(job)
+    load_in_turn(
+        node, one, two, one, two, prefix=["env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT=loader"]
+    )
     [log] = node.directory.glob("loader.*")
     loads = re.findall(r"lib(caller_\w+).*generating link map\n.*base: (\w+)", log.read_text())
-    rows = node.sql(f"SELECT function, stack_id FROM ({FRAMES}) WHERE depth = 3")
+    rows = node.sql(f"SELECT function, stack_id FROM ({FRAMES}) WHERE function LIKE 'caller%'")
     assert [name for name, _ in rows] == [name for name, _ in loads] and len(rows) == 4
     assert len(set(rows)) == len(set(loads))
 
