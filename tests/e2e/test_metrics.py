@@ -58,19 +58,22 @@ def test_devices_jobs_and_the_daemons_own_figures(node):
     for _ in range(2):
         Puppet(node, env=gpu)
     job = f'{{gpu="2",uid="{node.directory.stat().st_uid}"'
-    sm, tensor = (f'gpud_gpu_{unit}_active_seconds_total{{gpu="2"}}' for unit in ("sm", "tensor"))
-    # The work lasts 0.5 s, and each end of it can be 50 ms off, or more if the monitor is held up.
-    least, most = 0.35, 0.65
+    # This one grows with every sample. The first that arrives may be older than the work's end.
+    steady = 'gpud_gpu_pcie_sent_bytes_total{gpu="2"}'
+    for _ in range(3):
+        before = scrape(port).get(steady)
+        scrape_when(port, steady, lambda total, before=before: total != before)
     series = wait_until(
         lambda: (found := scrape(port))
         and [v for name, v in found.items() if name.startswith(f"gpud_job_processes{job}")] == [2]
-        and found[sm] > least
         and found["gpud_kernels_stored_total"]
         and found,
         "both processes, and the work, show",
     )
 
-    assert series[sm] < most and series[tensor] == pytest.approx(0.9 * series[sm], rel=1e-3)
+    sm, tensor = (series[f'gpud_gpu_{u}_active_seconds_total{{gpu="2"}}'] for u in ("sm", "tensor"))
+    # Each end of the work can be 50 ms off, or more if the monitor is held up as it reads.
+    assert sm == pytest.approx(0.5, abs=0.15) and tensor == pytest.approx(0.9 * sm, rel=1e-3)
     assert series['gpud_gpu_tensor_active_seconds_total{gpu="3"}'] == 0
     assert [series[f'gpud_gpu_power_watts{{gpu="{i}"}}'] for i in range(8)] == [*range(100, 108)]
     assert series['gpud_gpu_throttled{gpu="2",reason="power_cap"}'] == 1
