@@ -94,49 +94,52 @@ def test_a_program_at_a_fixed_address_is_followed(node):
     assert count(node, "stacks", "kind = 'cut' OR module IS NULL") == 0
 
 
-def load_in_turn(node, *libraries, **settings):
-    """The library's thread looks for unloads before it delivers kernels. So it has seen one by the
-    second of two deliveries that follow it."""
-    words = [word for library in libraries for word in (library, "plain", "wait", "plain", "wait")]
-    job = waiting(node, *words, **settings)
+def load_in_turn(node, *names):
+    """Returns each library's name and address, as the loader gives them: another thread's mapping
+    may take an address that has just come free."""
+    words = []
+    for name in names:
+        words += [program(node, f"lib{name}.so"), "plain", "wait", "plain", "wait"]
+    job = waiting(node, *words, prefix=["env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT=loader"])
+    # The library's thread looks for unloads before it delivers kernels. So it has seen one by the
+    # second of two deliveries that follow it.
     for launches in range(1, words.count("plain")):
         wait_until(lambda n=launches: count(node, "kernels", "name = 'plain'") == n, "it delivers")
         job.stdin.write(b"\n")
     finish(job)
-
-
-def test_a_library_at_the_address_of_one_that_was_unloaded_has_its_own_names(node, daemon):
-    one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
-    load_in_turn(node, one, two)
-    stacks = functions(node)
-    assert (stacks[one.name][3], stacks[two.name][3]) == ("caller_one", "caller_two")
-
-
-def test_libraries_that_take_turns_at_one_address_are_each_listed_once(node, daemon):
-    one, two = (program(node, f"libcaller_{name}.so") for name in ("one", "two"))
-    # Another thread's mapping may take the address in between, so the loader is asked.
-    load_in_turn(
-        node, one, two, one, two, prefix=["env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT=loader"]
-    )
     [log] = node.directory.glob("loader.*")
-    loads = re.findall(r"lib(caller_\w+).*generating link map\n.*base: (\w+)", log.read_text())
+    return re.findall(r"lib(caller_\w+).*generating link map\n.*base: (\w+)", log.read_text())
+
+
+def test_libraries_that_take_turns_at_one_address_have_their_own_names_and_are_listed_once(
+    node, daemon
+):
+    names = ["caller_one", "caller_two"] * 2
+    loads = load_in_turn(node, *names)
     rows = node.sql(f"SELECT function, stack_id FROM ({FRAMES}) WHERE function LIKE 'caller%'")
-    assert [name for name, _ in rows] == [name for name, _ in loads] and len(rows) == 4
+    assert [name for name, _ in rows] == [name for name, _ in loads] == names
     assert len(set(rows)) == len(set(loads))
+    if len({address for _, address in loads}) > 1:
+        pytest.skip("the loader moved a library")
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer's runtime must be the first library")
-def test_stacks_are_cut_in_libraries_past_the_limit_and_the_trace_says_so(node, daemon):
+def test_libraries_past_the_limit_have_no_names_and_the_trace_says_so(node, daemon):
     copies = [f"./{number}.so" for number in range(1030)]
     for copy in copies:
         shutil.copy(program(node, "libcaller_one.so"), node.directory / copy)
-    # Preloaded, so that all stay loaded.
-    job = waiting(node, *copies, "wait", prefix=["env", f"LD_PRELOAD={':'.join(copies)}"])
+    # Preloaded, so that all stay loaded, and called in batches whose files fit in the socket.
+    batch = 206
+    words = [word for i in range(0, len(copies), batch) for word in (*copies[i:][:batch], "wait")]
+    job = waiting(node, *words, prefix=["env", f"LD_PRELOAD={':'.join(copies)}"])
+    for called in range(batch, len(copies), batch):
+        wait_until(lambda n=called: count(node, "stacks", "function = 'caller_one'") == n, "named")
+        job.stdin.write(b"\n")
     wait_until(lambda: "passed through 1023 libraries" in node.diagnostics(), "it warns")
     finish(job)
     stacks = functions(node)
     assert len(stacks) == len(copies)
-    assert "main" in stacks["0.so"] and stacks["1029.so"][-1] == "cut"
+    assert (stacks["0.so"][3], stacks["1029.so"][3]) == ("caller_one", "native")
 
 
 @pytest.mark.parametrize("replacement", [None, "libcaller_two.so"])
