@@ -119,6 +119,7 @@ def test_libraries_that_take_turns_at_one_address_have_their_own_names_and_are_l
     rows = node.sql(f"SELECT function, stack_id FROM ({FRAMES}) WHERE function LIKE 'caller%'")
     assert [name for name, _ in rows] == [name for name, _ in loads] == names
     assert len(set(rows)) == len(set(loads))
+    assert count(node, "stacks", "function LIKE 'caller%' AND depth != 3") == 0
     if len({address for _, address in loads}) > 1:
         pytest.skip("the loader moved a library")
 
@@ -140,6 +141,7 @@ def test_libraries_past_the_limit_have_no_names_and_the_trace_says_so(node, daem
     stacks = functions(node)
     assert len(stacks) == len(copies)
     assert (stacks["0.so"][3], stacks["1029.so"][3]) == ("caller_one", "native")
+    assert "main" in stacks["0.so"]
 
 
 @pytest.mark.parametrize("replacement", [None, "libcaller_two.so"])
